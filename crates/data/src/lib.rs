@@ -1,0 +1,1 @@
+//! Internal to tightfit: data sets, decoding and shuffling.

@@ -1,0 +1,3 @@
+//! Internal to tightfit: file access that stays out of the page cache.
+
+#![forbid(unsafe_code)]

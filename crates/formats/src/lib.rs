@@ -1,0 +1,1 @@
+//! Internal to tightfit: model and tensor file formats.

@@ -1,0 +1,1 @@
+//! Internal to tightfit: operators, gradients, losses and optimizers.

@@ -1,0 +1,85 @@
+//! Internal to tightfit: SIMD kernels that borrow all their memory.
+//!
+//! An [`Op`] describes the work for one sample. A [`Call`] runs it on a tile of consecutive
+//! samples, the *rows* of a batch. Every kernel keeps three rules:
+//!
+//! - It never allocates, and never reads an output or scratch before writing it, except to
+//!   continue a sum over rows.
+//! - The order of every sum depends on the op alone: never on the tile, the number of workers or
+//!   an address. A sum over rows starts at row 0 and continues from its output in later tiles.
+//! - It checks the lengths of its operands before any unchecked access.
+
+#![no_std]
+#![expect(unsafe_code, reason = "workers write disjoint parts of one output")]
+
+extern crate alloc;
+
+mod call;
+mod conv;
+mod map;
+mod max_pool;
+mod moments;
+mod resample;
+mod share;
+mod splice;
+mod window;
+
+pub use call::{Call, Serial, Workers};
+pub use conv::{Conv, Epilogue, Pass};
+pub use fearless_simd::Level;
+pub use map::{Access, Binary, Fold, FoldKind, Map, Step, Unary};
+pub use max_pool::MaxPool;
+pub use moments::Moments;
+pub use resample::Resample;
+pub use splice::{Part, Splice};
+pub use window::Window;
+
+use serde::{Deserialize, Serialize};
+
+/// The most inputs that one op takes.
+pub const MAX_INPUTS: usize = 16;
+/// The most outputs that one op has.
+pub const MAX_OUTPUTS: usize = 4;
+
+/// What the planner and the interpreter need from a primitive.
+pub trait Kernel {
+    /// Floats of scratch that `run` needs on `workers` workers, on any tile and instruction set.
+    fn scratch(&self, _workers: usize) -> usize {
+        0
+    }
+
+    /// Roughly how long one row takes, in multiply-adds of a dense convolution at full speed.
+    fn work(&self) -> u64;
+
+    /// Runs one tile.
+    ///
+    /// # Panics
+    /// If the operands are not as the op describes them.
+    fn run(&self, call: Call<'_, '_>);
+}
+
+/// A primitive. Every operator of every model format is lowered to these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant's type is documented")]
+pub enum Op {
+    Conv(Conv),
+    Map(Map),
+    MaxPool(MaxPool),
+    Moments(Moments),
+    Resample(Resample),
+    Splice(Splice),
+}
+
+impl Op {
+    /// The kernel behind this op.
+    pub fn kernel(&self) -> &dyn Kernel {
+        match self {
+            Self::Conv(op) => op,
+            Self::Map(op) => op,
+            Self::MaxPool(op) => op,
+            Self::Moments(op) => op,
+            Self::Resample(op) => op,
+            Self::Splice(op) => op,
+        }
+    }
+}

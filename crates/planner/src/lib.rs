@@ -1,0 +1,1 @@
+//! Internal to tightfit: fusion, tiling, swapping, offsets and the plan checker.

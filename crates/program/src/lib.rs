@@ -1,0 +1,1 @@
+//! Internal to tightfit: the instruction set and its interpreter.

@@ -1,0 +1,1 @@
+//! Internal to tightfit: the arena, workers and background transfers.

@@ -1,0 +1,1 @@
+//! Train and run neural networks in the memory you have.
