@@ -1,1 +1,51 @@
 //! Internal to tightfit: operators, gradients, losses and optimizers.
+//!
+//! A [`Graph`] describes the work for *one sample*. A value marked `batched` exists once for each
+//! row of a batch; all others are shared by the rows. So one graph serves any batch size, and the
+//! planner is free to cut the batch into tiles.
+//!
+//! Importers drive a [`Builder`] in the logical terms of their format (NCHW, NumPy broadcasting).
+//! It lowers each operator to the primitives of `tightfit-kernels` and chooses layouts.
+
+#![forbid(unsafe_code)]
+
+mod activation;
+mod builder;
+mod expr;
+mod formula;
+mod gradient;
+mod graph;
+mod loss;
+mod ops;
+mod optimizer;
+mod rewrite;
+mod state;
+mod tensor;
+
+pub use builder::{Builder, Scalar};
+pub use expr::Expr;
+pub use graph::{Graph, Layer, Node, Origin, Phase, Value, ValueId};
+pub use loss::{CrossEntropy, Loss, Totals};
+pub use ops::{BatchNorm, PadMode, Sliding};
+pub use optimizer::{Optimizer, Rule};
+pub use state::{Encoding, Init, Role, State, StateId, States};
+pub use tensor::Tensor;
+pub use tightfit_kernels::{Binary, FoldKind, Unary};
+
+/// Operands that an operator cannot take. The importer adds the name of the node.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ShapeError(pub String);
+
+/// The result of adding an operator.
+pub type Result<T> = std::result::Result<T, ShapeError>;
+
+/// Returns a [`ShapeError`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::ShapeError(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

@@ -1,0 +1,14 @@
+//! Operators. Each file has a primitive's shape rules and its gradient rule.
+
+pub(crate) mod conv;
+mod derivative;
+pub(crate) mod map;
+pub(crate) mod norm;
+pub(crate) mod pool;
+pub(crate) mod resample;
+mod sliding;
+pub(crate) mod splice;
+
+pub use norm::BatchNorm;
+pub use resample::PadMode;
+pub use sliding::Sliding;

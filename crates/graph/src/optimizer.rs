@@ -1,0 +1,146 @@
+//! Optimizer updates, as nodes of the graph.
+
+use tightfit_kernels::{Fold, FoldKind, Unary};
+
+use crate::expr::Operand;
+use crate::formula::Domain;
+use crate::{Builder, Expr, Phase, Role, Scalar, StateId, ValueId};
+
+/// How weights follow their gradients, with PyTorch's formulas.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Optimizer {
+    /// The update.
+    pub rule: Rule,
+    /// The L2 penalty, or AdamW's decay.
+    pub weight_decay: f64,
+    /// The largest norm of all gradients together.
+    pub clip_norm: Option<f64>,
+}
+
+/// An update rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    /// Stochastic gradient descent.
+    Sgd {
+        /// 0 keeps no state.
+        momentum: f64,
+    },
+    /// Adam.
+    Adam {
+        /// The decay rates of the two moments.
+        betas: [f64; 2],
+        /// Added to the denominator.
+        epsilon: f64,
+        /// Whether weight decay bypasses the moments, as in AdamW.
+        decoupled: bool,
+    },
+}
+
+impl Optimizer {
+    /// Sets the scalars that the update reads in its `step`th run, counted from 1.
+    pub fn set_scalars(&self, scalars: &mut [f32; Scalar::COUNT], step: u64, rate: f64) {
+        let [first, second] = match self.rule {
+            Rule::Sgd { .. } => [1.0; 2],
+            Rule::Adam { betas, .. } => betas.map(|beta| 1.0 - beta.powf(step as f64)),
+        };
+        scalars[Scalar::StepSize as usize] = (rate / first) as f32;
+        scalars[Scalar::Correction as usize] = second.sqrt() as f32;
+        scalars[Scalar::Decay as usize] = (1.0 - rate * self.weight_decay) as f32;
+    }
+
+    /// The names of the tensors kept beside each weight.
+    fn slots(&self) -> &'static [&'static str] {
+        match self.rule {
+            Rule::Sgd { momentum: 0.0 } => &[],
+            Rule::Sgd { .. } => &["momentum"],
+            Rule::Adam { .. } => &["exp_avg", "exp_avg_sq"],
+        }
+    }
+
+    /// The new weight, then its new slots.
+    fn step<'t>(&self, gradient: Expr<'t>) -> Vec<Expr<'t>> {
+        let [mut weight, first, second] = [0, 1, 2].map(|output| gradient.previous(output));
+        let mut gradient = gradient;
+        match self.rule {
+            Rule::Adam { decoupled: true, .. } => weight = weight * Scalar::Decay,
+            _ if self.weight_decay != 0.0 => {
+                gradient = gradient + weight * self.weight_decay as f32
+            }
+            _ => {}
+        }
+        match self.rule {
+            Rule::Sgd { momentum: 0.0 } => vec![weight - gradient * Scalar::StepSize],
+            Rule::Sgd { momentum } => {
+                let velocity = first * momentum as f32 + gradient;
+                vec![weight - velocity * Scalar::StepSize, velocity]
+            }
+            Rule::Adam { betas: [beta1, beta2], epsilon, .. } => {
+                let first = first + (gradient - first) * (1.0 - beta1) as f32;
+                let second = second * beta2 as f32 + gradient * gradient * (1.0 - beta2) as f32;
+                let deviation = second.unary(Unary::Sqrt) / Scalar::Correction + epsilon as f32;
+                vec![weight - first / deviation * Scalar::StepSize, first, second]
+            }
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// Updates each state by its gradient divided by `weight`, the total weight of the loss.
+    pub fn update(&mut self, how: &Optimizer, gradients: &[(StateId, ValueId)], weight: ValueId) {
+        self.phase = Phase::Update;
+        self.begin_layer("optimizer", "Optimizer");
+        // A batch whose labels are all ignored teaches nothing.
+        let mut scale = self.compute(Domain::flat(1, &[weight]), |x| x[0].select(1.0 / x[0], 0.0));
+        if let Some(limit) = how.clip_norm {
+            scale = self.clipped(scale, gradients, limit as f32);
+        }
+        let layers = self.first_readers();
+        for &(state, gradient) in gradients {
+            let mut outputs = vec![state];
+            for slot in how.slots() {
+                let name = format!("<{slot}> {}", self.states[state].name);
+                outputs.push(self.zeros(name, self.states[state].elements(), Role::Optimizer));
+            }
+            self.layer = layers[state.index()].unwrap_or(self.layer);
+            self.assign(&outputs, &[gradient, scale], |x| how.step(x[0] * x[1]));
+        }
+    }
+
+    /// Adds each value to a state of its own, which [`Scalar::FirstBatch`] starts afresh.
+    pub fn accumulate(&mut self, name: &str, value: ValueId) -> StateId {
+        let sum = self.zeros(format!("<sum> {name}"), self.graph.value(value).len, Role::Working);
+        let writer = self.graph.nodes.iter().rfind(|node| node.outputs.contains(&value));
+        self.layer = writer.map_or(self.layer, |node| node.layer);
+        self.assign(&[sum], &[value], |x| {
+            let first = Scalar::FirstBatch.beside(x[0]);
+            vec![first.select(x[0], x[0].previous(0) + x[0])]
+        });
+        sum
+    }
+
+    /// `scale`, made smaller if the scaled gradients' norm is over `limit`.
+    fn clipped(&mut self, scale: ValueId, gradients: &[(StateId, ValueId)], limit: f32) -> ValueId {
+        let mut total = self.number(0.0);
+        for &(_, gradient) in gradients {
+            let mut domain = Domain::flat(self.graph.value(gradient).len, &[gradient]);
+            domain.operands.push((scale, vec![0]));
+            domain.fold = Some(Fold { kind: FoldKind::Sum, axes: 1, rows: false });
+            let squares = self.compute(domain, |x| (x[0] * x[1]).pow(2.0));
+            total = self.compute(Domain::flat(1, &[squares, total]), |x| x[0] + x[1]);
+        }
+        self.compute(Domain::flat(1, &[scale, total]), |x| {
+            x[0] * (limit / (x[1].unary(Unary::Sqrt) + 1e-6)).clamp(0.0, 1.0)
+        })
+    }
+
+    /// For each state, the layer that reads it first.
+    fn first_readers(&self) -> Vec<Option<u32>> {
+        let mut layers = vec![None; self.states.iter().len()];
+        for node in &self.graph.nodes {
+            for state in node.inputs.iter().filter_map(|&id| self.graph.state(id)) {
+                layers[state.index()].get_or_insert(node.layer);
+            }
+        }
+        layers
+    }
+}
