@@ -60,6 +60,15 @@ impl<'a> Shared<'a> {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }
 
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// The first float, for parts that are not contiguous.
+    pub(crate) fn as_ptr(self) -> *mut f32 {
+        self.start
+    }
+
     /// # Safety
     /// Nothing else may use `range` while the result lives.
     #[inline(always)]

@@ -1,8 +1,24 @@
 //! Convolution and its two gradients. Dense layers are 1x1 convolutions.
+//!
+//! Every pass is a set of strided matrix [products](product), which read one image where it lies
+//! and take their other factor from panels packed in scratch. Each axis is cut into [spans](span)
+//! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
+//! multiplied. Which terms a result has, and their order, follow from its position alone.
+
+mod channels;
+mod cost;
+mod image_pass;
+mod lanes;
+mod pack;
+mod product;
+mod span;
+mod tile;
+mod weight_pass;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Window;
+use self::product::Finish;
+use crate::{Call, Kernel, Window};
 
 /// One pass of `y = x * w`.
 ///
@@ -50,12 +66,85 @@ pub struct Epilogue {
     pub clamp: Option<[f32; 2]>,
 }
 
-impl crate::Kernel for Conv {
-    fn work(&self) -> u64 {
-        unimplemented!()
+impl Kernel for Conv {
+    fn scratch(&self, workers: usize) -> usize {
+        let conv = self.flattened();
+        workers
+            * match self.pass {
+                Pass::Forward | Pass::InputGradient => image_pass::scratch(&conv),
+                Pass::WeightGradient => weight_pass::scratch(&conv),
+            }
     }
 
-    fn run(&self, _: crate::Call<'_, '_>) {
-        unimplemented!()
+    fn work(&self) -> u64 {
+        cost::work(self)
+    }
+
+    fn run(&self, call: Call<'_, '_>) {
+        let finish = self.check_operands(&call);
+        match self.pass {
+            Pass::Forward | Pass::InputGradient => image_pass::run(&self.flattened(), finish, call),
+            Pass::WeightGradient => weight_pass::run(&self.flattened(), call),
+        }
+    }
+}
+
+impl Conv {
+    /// The same convolution, with all pixels of a sample in one line if each maps only to itself.
+    fn flattened(&self) -> Self {
+        let Window { input, output, kernel, stride, padding, .. } = self.window;
+        if (kernel, stride, padding, input) != ([1, 1], [1, 1], [0, 0], output) {
+            return *self;
+        }
+        let line = [1, self.window.input_pixels()];
+        Self { window: Window { images: 1, input: line, output: line, ..self.window }, ..*self }
+    }
+
+    /// Panics unless the operands are as described, and returns those of the epilogue.
+    fn check_operands<'a>(&self, call: &Call<'_, 'a>) -> Finish<'a> {
+        let Self { window, input_channels, output_channels, groups, epilogue, .. } = *self;
+        let sizes =
+            [window.kernel, window.stride, window.dilation, [input_channels, output_channels]];
+        assert!(!sizes.as_flattened().contains(&0), "a size is 0 in {self:?}");
+        assert!(
+            input_channels.is_multiple_of(groups) && output_channels.is_multiple_of(groups),
+            "the groups do not divide the channels of {self:?}"
+        );
+        let x = call.rows * window.input_pixels() * input_channels;
+        let y = call.rows * window.output_pixels() * output_channels;
+        let w = output_channels * (input_channels / groups) * window.taps();
+        let (factors, result, channels) = match self.pass {
+            Pass::Forward => ([x, w], y, output_channels),
+            Pass::InputGradient => ([y, w], x, input_channels),
+            Pass::WeightGradient => {
+                assert_eq!(epilogue, Epilogue::default(), "a weight gradient has no epilogue");
+                ([x, y], w, 0)
+            }
+        };
+        let mut inputs = call.inputs.iter();
+        let mut take = |len: usize| {
+            let input = *inputs.next().expect("a convolution lacks an input");
+            assert_eq!(input.len(), len, "the length of an input of {self:?}");
+            input
+        };
+        for len in factors {
+            take(len);
+        }
+        let finish = Finish {
+            scale: epilogue.scale.then(|| take(channels)),
+            bias: epilogue.bias.then(|| take(channels)),
+            addend: epilogue.addend.then(|| take(result)),
+            clamp: epilogue.clamp,
+        };
+        assert!(inputs.next().is_none(), "too many inputs for {self:?}");
+        assert!(
+            call.outputs.iter().map(|output| output.len()).eq([result]),
+            "the output of {self:?}"
+        );
+        assert!(
+            call.scratch.len() >= self.scratch(call.workers.count()),
+            "the scratch of {self:?}"
+        );
+        finish
     }
 }

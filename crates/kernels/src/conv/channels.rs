@@ -1,0 +1,111 @@
+//! How a convolution's channels map onto the lanes of vectors.
+
+use core::ops::Range;
+
+use fearless_simd::Level;
+
+use super::lanes::lanes;
+use super::{Conv, Pass};
+use crate::share::with_simd;
+
+/// How a vector of columns gets its factors from the source image.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fetch {
+    /// All lanes are in one group, and share a float.
+    Broadcast,
+    /// Depthwise: each lane has its own float.
+    Lanewise,
+    /// A vector spans several small groups, and the lanes of each share a float.
+    Spread,
+}
+
+/// The channels of one pass. *Columns* are those that lie along vectors: the channels of `dx` in
+/// the input gradient, and of `y` otherwise. The *source* is the image with the other channels.
+#[derive(Clone, Copy)]
+pub(super) struct Channels {
+    pub groups: usize,
+    /// Columns in a group.
+    pub width: usize,
+    /// Source channels in a group.
+    pub depth: usize,
+    /// Floats in a vector.
+    pub lanes: usize,
+    pub fetch: Fetch,
+}
+
+/// Columns in the widest tile of any level.
+pub(super) const MAX_PANEL: usize = 64;
+
+impl Channels {
+    pub fn new(conv: &Conv, level: Level) -> Self {
+        fn lanes_of<S: fearless_simd::Simd>(_: S) -> usize {
+            lanes::<S>()
+        }
+        Self::with_lanes(conv, with_simd!(level, simd => lanes_of(simd)))
+    }
+
+    pub fn with_lanes(conv: &Conv, lanes: usize) -> Self {
+        let (inputs, outputs) = (conv.input_channels, conv.output_channels);
+        let (width, depth) = match conv.pass {
+            Pass::InputGradient => (inputs / conv.groups, outputs / conv.groups),
+            Pass::Forward | Pass::WeightGradient => (outputs / conv.groups, inputs / conv.groups),
+        };
+        let fetch = match (width, depth) {
+            _ if conv.groups == 1 => Fetch::Broadcast,
+            (1, 1) => Fetch::Lanewise,
+            _ if width < lanes && lanes.is_multiple_of(width) && depth <= width => Fetch::Spread,
+            _ => Fetch::Broadcast,
+        };
+        Self { groups: conv.groups, width, depth, lanes, fetch }
+    }
+
+    /// Channels of the image that the columns belong to.
+    pub fn columns(&self) -> usize {
+        self.groups * self.width
+    }
+
+    /// Channels of the source.
+    pub fn sources(&self) -> usize {
+        self.groups * self.depth
+    }
+
+    /// The first source channel of `column`'s group.
+    pub fn first_source(&self, column: usize) -> usize {
+        column / self.width * self.depth
+    }
+
+    /// [`Self::first_source`] without a division, for the widths of [`Fetch::Spread`].
+    pub fn spread_source(&self, column: usize) -> usize {
+        (column >> self.width.trailing_zeros()) * self.depth
+    }
+
+    /// The most columns that one product can cover.
+    pub fn reach(&self) -> usize {
+        if self.fetch == Fetch::Broadcast { self.width } else { self.columns() }
+    }
+
+    /// Columns in the widest tile, whose sums take three quarters of the registers.
+    pub fn panel(&self) -> usize {
+        match self.fetch {
+            Fetch::Spread => self.lanes,
+            Fetch::Broadcast | Fetch::Lanewise => self.lanes * max_vectors(self.lanes),
+        }
+    }
+
+    /// How many blocks of `size` cover the columns.
+    pub fn blocks(&self, size: usize) -> usize {
+        self.columns() / self.reach() * self.reach().div_ceil(size)
+    }
+
+    /// The columns of one of those blocks.
+    pub fn block(&self, size: usize, index: usize) -> Range<usize> {
+        let (reach, blocks) = (self.reach(), self.reach().div_ceil(size));
+        let (base, start) = (index / blocks * reach, index % blocks * size);
+        base + start..base + reach.min(start + size)
+    }
+}
+
+/// Vectors across the widest tile: AVX-512 and NEON have 32 registers, the others 16.
+pub(super) const fn max_vectors(lanes: usize) -> usize {
+    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}

@@ -1,0 +1,184 @@
+//! The passes whose result is an image: forward, and the input gradient.
+//!
+//! A task owns a block of columns for a part of the pixels. Each result is one chain of
+//! multiply-adds: over chunks of source channels, then taps, then the channels of the chunk.
+
+use core::ops::Range;
+
+use fearless_simd::Level;
+
+use super::channels::{Channels, MAX_PANEL};
+use super::lanes::{MAX_LANES, aligned};
+use super::pack::WeightBlock;
+use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
+use super::span::{Span, even_size, pieces};
+use super::tile::MAX_ROWS;
+use super::{Conv, Pass, cost};
+use crate::Call;
+use crate::share::{Shared, for_each_task};
+
+/// Floats of packed weights, which should stay in the second-level cache beside the images.
+const PACKED_FLOATS: usize = 576 * MAX_PANEL;
+/// Pixels that a task needs to make packing its weights cheap in comparison.
+const MIN_PART_PIXELS: usize = 256;
+/// Enough that the others can make up for a worker that is held up.
+const TASKS_PER_WORKER: usize = 6;
+
+/// Source channels that are packed at once. It sets the order of summation.
+fn chunk_depth(conv: &Conv, channels: &Channels) -> usize {
+    let limit = PACKED_FLOATS / MAX_PANEL / conv.window.taps();
+    let unit = if limit >= MAX_LANES { MAX_LANES } else { 1 };
+    even_size(channels.depth, limit, unit).min(channels.depth)
+}
+
+/// Floats of scratch for one worker.
+pub(super) fn scratch(conv: &Conv) -> usize {
+    let channels = Channels::with_lanes(conv, MAX_LANES);
+    let lines = chunk_depth(conv, &channels) * conv.window.taps();
+    lines * max_columns(&channels, lines) + MAX_LANES
+}
+
+/// The most columns that fit in scratch, padded to whole panels of any level.
+fn max_columns(channels: &Channels, lines: usize) -> usize {
+    let unit = channels.reach().next_power_of_two().clamp(MAX_LANES, MAX_PANEL);
+    let unit = if lines * unit > PACKED_FLOATS { MAX_LANES } else { unit };
+    even_size(channels.reach(), PACKED_FLOATS / lines, unit)
+}
+
+pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
+    let window = &conv.window;
+    let (source_size, result_size) = match conv.pass {
+        Pass::InputGradient => (window.output, window.input),
+        Pass::Forward | Pass::WeightGradient => (window.input, window.output),
+    };
+    let images = call.rows * window.images;
+    let channels = Channels::new(conv, call.level);
+    let widest = Channels::with_lanes(conv, MAX_LANES);
+    let depth = chunk_depth(conv, &widest);
+    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers, TASKS_PER_WORKER);
+
+    // Wide blocks read the source less often, but each part of the pixels packs its own weights.
+    let pixels = images * result_size[0] * result_size[1];
+    let max_parts = (pixels / MIN_PART_PIXELS).max(1);
+    let limit = max_columns(&widest, depth * window.taps());
+    let panel = channels.panel().min(limit).min(channels.reach().next_multiple_of(channels.lanes));
+    let wanted = channels.columns().div_ceil(tasks.div_ceil(max_parts));
+    let columns = even_size(channels.reach(), wanted.min(limit), panel);
+    let blocks = channels.blocks(columns);
+    let parts = tasks.div_ceil(blocks).min(max_parts.max(workers.count().div_ceil(blocks)));
+
+    let pass = ImagePass {
+        conv,
+        level: call.level,
+        channels,
+        images,
+        source: call.inputs[0],
+        source_size,
+        result: Shared::new(call.outputs[0]),
+        result_size,
+        finish,
+        parts,
+    };
+    let weights = call.inputs[1];
+    for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
+        let packed = aligned(scratch);
+        for depth in pieces(channels.depth, depth) {
+            let columns = channels.block(columns, task % blocks);
+            let block = WeightBlock { conv, columns, depth, width: panel };
+            block.pack(pass.level, weights, packed);
+            // SAFETY: each task has its own pair of columns and part.
+            unsafe { pass.run_block(&block, packed, task / blocks) };
+        }
+    });
+}
+
+struct ImagePass<'a> {
+    conv: &'a Conv,
+    level: Level,
+    channels: Channels,
+    images: usize,
+    source: &'a [f32],
+    source_size: [usize; 2],
+    result: Shared<'a>,
+    result_size: [usize; 2],
+    finish: Finish<'a>,
+    parts: usize,
+}
+
+impl ImagePass<'_> {
+    /// Adds one block of weights' terms to one part of the pixels.
+    ///
+    /// # Safety
+    /// Nothing else may work on the same columns and part meanwhile.
+    unsafe fn run_block(&self, block: &WeightBlock<'_>, packed: &[f32], part: usize) {
+        self.for_each_span(0, &mut |down| {
+            self.for_each_span(1, &mut |across| {
+                let product = self.product(block, packed, down, across);
+                // SAFETY: spans do not overlap, nor do the parts of one.
+                unsafe { product.run(self.level, self.part_of(product.rows.len(), part)) };
+            });
+        });
+    }
+
+    fn for_each_span(&self, axis: usize, visit: &mut dyn FnMut(Span)) {
+        match self.conv.pass {
+            Pass::InputGradient => Span::input_gradient(&self.conv.window, axis).for_each(visit),
+            _ => Span::forward(&self.conv.window, axis).for_each(visit),
+        }
+    }
+
+    /// A part's share of `pixels`, in whole tiles.
+    fn part_of(&self, pixels: usize, part: usize) -> Range<usize> {
+        let edge =
+            |part: usize| (pixels.div_ceil(MAX_ROWS) * part / self.parts * MAX_ROWS).min(pixels);
+        edge(part)..edge(part + 1)
+    }
+
+    /// The product for the pixels, of all images, where two spans cross.
+    fn product<'a>(
+        &'a self,
+        block: &WeightBlock<'_>,
+        packed: &'a [f32],
+        down: Span,
+        across: Span,
+    ) -> Product<'a> {
+        let (channels, column, depth) = (&self.channels, block.columns.start, &block.depth);
+        let source = strides(self.source_size, channels.sources());
+        let result = strides(self.result_size, channels.columns());
+        let panel = strides(self.conv.window.kernel, depth.len() * block.width);
+        let pixels = |span: Span, axis: usize| Loop {
+            count: span.results.count,
+            source: span.per_result * source[axis],
+            other: span.results.step * result[axis],
+        };
+        let taps = |span: Span, axis: usize| Loop {
+            count: span.terms.count,
+            source: span.per_term * source[axis],
+            other: span.terms.step * panel[axis],
+        };
+        let images = Loop { count: self.images, source: source[0], other: result[0] };
+        let chunk = Loop { count: depth.len(), source: 1, other: block.width };
+        let first_pixel = down.source * source[1] + across.source * source[2];
+        let first_source = first_pixel + channels.first_source(column) + depth.start;
+        let first_tap = down.terms.first * panel[1] + across.terms.first * panel[2];
+        let finish = Finish {
+            scale: self.finish.scale.map(|scale| &scale[column..]),
+            bias: self.finish.bias.map(|bias| &bias[column..]),
+            ..self.finish
+        };
+        Product {
+            channels,
+            // Spans with no terms may start anywhere.
+            source: self.source.get(first_source..).unwrap_or_default(),
+            panels: packed.get(first_tap..).unwrap_or_default(),
+            panel_stride: block.panels().stride(),
+            result: self.result,
+            origin: down.results.first * result[1] + across.results.first * result[2] + column,
+            columns: block.columns.len(),
+            rows: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
+            terms: Nest::new([taps(down, 1), taps(across, 2), chunk]),
+            accumulate: if depth.start == 0 { Accumulate::Overwrite } else { Accumulate::Continue },
+            finish: if depth.end == channels.depth { finish } else { Finish::default() },
+        }
+    }
+}

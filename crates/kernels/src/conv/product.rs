@@ -1,0 +1,191 @@
+//! The strided matrix product that every pass is made of.
+
+use core::ops::Range;
+
+use fearless_simd::{Level, Simd};
+
+use super::channels::{Channels, Fetch};
+use super::tile::{self, MAX_ROWS, Rows};
+use crate::share::{Shared, with_simd};
+
+/// One of three nested loops, which steps through the source and one other operand.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub count: usize,
+    pub source: usize,
+    pub other: usize,
+}
+
+/// Three loops, outermost first.
+#[derive(Clone, Copy)]
+pub(super) struct Nest(pub [Loop; 3]);
+
+impl Nest {
+    /// Visits the same offsets in the same order as `loops`, with the inner loop at its longest.
+    pub fn new(loops: [Loop; 3]) -> Self {
+        let mut merged = [Loop { count: 1, source: 0, other: 0 }; 3];
+        let mut at = 2;
+        for outer in loops.into_iter().rev().filter(|outer| outer.count != 1) {
+            let Loop { count, source, other } = merged[at];
+            if count == 1 {
+                merged[at] = outer;
+            } else if (outer.source, outer.other) == (count * source, count * other) {
+                merged[at].count *= outer.count;
+            } else {
+                at -= 1;
+                merged[at] = outer;
+            }
+        }
+        Self(merged)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|each| each.count).product()
+    }
+
+    /// The last offsets, in the source and the other operand, of a nest that is not empty.
+    fn last(&self) -> (usize, usize) {
+        self.0.iter().fold((0, 0), |(source, other), each| {
+            (source + (each.count - 1) * each.source, other + (each.count - 1) * each.other)
+        })
+    }
+
+    /// The offsets from step `start` on, without end.
+    fn offsets(self, start: usize) -> impl FnMut() -> (usize, usize) {
+        let [outer, middle, inner] = self.0;
+        let (line, mut k) = (start / inner.count, start % inner.count);
+        let (mut i, mut j) = (line / middle.count, line % middle.count);
+        let (mut source, mut other) = (0, 0);
+        let mut new_line = true;
+        move || {
+            if new_line {
+                source = i * outer.source + j * middle.source + k * inner.source;
+                other = i * outer.other + j * middle.other + k * inner.other;
+            }
+            let offsets = (source, other);
+            (source, other, k) = (source + inner.source, other + inner.other, k + 1);
+            new_line = k == inner.count;
+            if new_line {
+                (i, j, k) = if j + 1 == middle.count { (i + 1, 0, 0) } else { (i, j + 1, 0) };
+            }
+            offsets
+        }
+    }
+}
+
+/// Floats between the images, lines and pixels of channels-last images of `size`.
+pub(super) fn strides(size: [usize; 2], channels: usize) -> [usize; 3] {
+    [size[0] * size[1] * channels, size[1] * channels, channels]
+}
+
+/// How a product meets what its result already holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Accumulate {
+    /// The sum starts from zero.
+    Overwrite,
+    /// The sum starts from the result.
+    Continue,
+    /// The sum starts from zero, and is then added to the result.
+    AddSubtotal,
+}
+
+/// The operands of an [`Epilogue`](super::Epilogue).
+#[derive(Clone, Copy, Default)]
+pub(super) struct Finish<'a> {
+    /// By column.
+    pub scale: Option<&'a [f32]>,
+    /// By column.
+    pub bias: Option<&'a [f32]>,
+    /// Laid out as the result is.
+    pub addend: Option<&'a [f32]>,
+    pub clamp: Option<[f32; 2]>,
+}
+
+/// `result[row, column] = sum of source[row + term] * panels[term, column]`, in the order of `terms`.
+pub(super) struct Product<'a> {
+    pub channels: &'a Channels,
+    /// Starts at the first column's first factor.
+    pub source: &'a [f32],
+    /// Holds whole vectors, even where the columns do not fill one.
+    pub panels: &'a [f32],
+    /// Floats between panels, each of which has [`Channels::panel`] columns.
+    pub panel_stride: usize,
+    pub result: Shared<'a>,
+    /// Where the first row's first column is in `result` and in the addend.
+    pub origin: usize,
+    pub columns: usize,
+    /// Steps through `source` and `result`.
+    pub rows: Nest,
+    /// Steps through `source` and `panels`.
+    pub terms: Nest,
+    pub accumulate: Accumulate,
+    pub finish: Finish<'a>,
+}
+
+impl Product<'_> {
+    /// Computes `rows`, a range of the steps of `self.rows`.
+    ///
+    /// # Safety
+    /// Nothing else may use those rows' columns of `result` meanwhile.
+    pub unsafe fn run(&self, level: Level, rows: Range<usize>) {
+        if rows.is_empty() {
+            return;
+        }
+        assert!(rows.end <= self.rows.len());
+        self.check_bounds();
+        // SAFETY: the bounds were just checked, and the caller keeps others away.
+        with_simd!(level, simd => unsafe { self.run_tiles(simd, rows) });
+    }
+
+    fn check_bounds(&self) {
+        let (channels, Finish { scale, bias, addend, .. }) = (self.channels, self.finish);
+        let (last_row, last_result) = self.rows.last();
+        let end = self.origin + last_result + self.columns;
+        assert!(self.columns > 0 && end <= self.result.len());
+        assert!(addend.is_none_or(|addend| end <= addend.len()));
+        assert!([scale, bias].iter().flatten().all(|values| self.columns <= values.len()));
+        if self.terms.len() > 0 {
+            let (last_source, last_term) = self.terms.last();
+            let last_factor = match channels.fetch {
+                Fetch::Broadcast => last_row + last_source,
+                _ => last_row + last_source + channels.first_source(self.columns - 1),
+            };
+            assert!(last_factor < self.source.len());
+            let (whole, panel) = ((self.columns - 1) / channels.panel(), channels.panel());
+            let rest = (self.columns - whole * panel).next_multiple_of(channels.lanes);
+            assert!(whole == 0 || self.panel_stride >= panel);
+            assert!(whole * self.panel_stride + last_term + rest <= self.panels.len());
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`], after its checks.
+    #[inline(always)]
+    unsafe fn run_tiles<S: Simd>(&self, simd: S, rows: Range<usize>) {
+        let (lanes, panel) = (super::lanes::lanes::<S>(), self.channels.panel());
+        assert_eq!(lanes, self.channels.lanes);
+        let (whole, rest) = (self.columns / panel, self.columns % panel);
+        let mut next = self.rows.offsets(rows.start);
+        let mut left = rows.len();
+        while left > 0 {
+            // Two rows are too few to hide the latency of a multiply-add, so 8 are split evenly.
+            let count = if left == 7 || left == 8 { 4 } else { left.min(MAX_ROWS) };
+            let mut tile = Rows { source: [0; MAX_ROWS], result: [0; MAX_ROWS] };
+            let mut offsets = (0, 0);
+            for row in 0..MAX_ROWS {
+                if row < count {
+                    offsets = next();
+                }
+                (tile.source[row], tile.result[row]) = (offsets.0, self.origin + offsets.1);
+            }
+            for (panels, columns) in [(0..whole, panel), (whole..whole + 1, rest)] {
+                if !panels.is_empty() && columns > 0 {
+                    let run = tile::select(self.channels.fetch, count, columns.div_ceil(lanes));
+                    // SAFETY: these rows and columns are among those that were checked.
+                    unsafe { run(simd, self, &tile, panels) };
+                }
+            }
+            left -= count;
+        }
+    }
+}

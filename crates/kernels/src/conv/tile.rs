@@ -1,0 +1,260 @@
+//! The micro-kernel: a few rows by a few vectors of a [`Product`], summed in registers.
+
+use core::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::channels::{Fetch, max_vectors};
+use super::lanes::{lanes, load, load_first, store, store_first};
+use super::product::{Accumulate, Product};
+
+/// Rows in the tallest tile.
+pub(super) const MAX_ROWS: usize = 6;
+
+/// Where a tile's rows start. A short tile repeats its last row, and stores it more than once.
+pub(super) struct Rows {
+    pub source: [usize; MAX_ROWS],
+    pub result: [usize; MAX_ROWS],
+}
+
+/// Computes some rows of a range of panels, all of which have as many vectors as it was made for.
+pub(super) type Tiles<S> = unsafe fn(S, &Product<'_>, &Rows, Range<usize>);
+
+// An enum cannot be a const parameter.
+const BROADCAST: u8 = Fetch::Broadcast as u8;
+const LANEWISE: u8 = Fetch::Lanewise as u8;
+const SPREAD: u8 = Fetch::Spread as u8;
+
+/// The smallest tile with at least `rows` rows, and exactly `vectors` vectors.
+#[inline(always)]
+pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tiles<S> {
+    #[inline(always)]
+    fn by_rows<S: Simd, const FETCH: u8, const VECTORS: usize>(rows: usize) -> Tiles<S> {
+        match rows {
+            ..=2 => tiles::<S, FETCH, 2, VECTORS>,
+            3..=4 => tiles::<S, FETCH, 4, VECTORS>,
+            _ => tiles::<S, FETCH, MAX_ROWS, VECTORS>,
+        }
+    }
+    #[inline(always)]
+    fn by_vectors<S: Simd, const FETCH: u8>(rows: usize, vectors: usize) -> Tiles<S> {
+        match vectors {
+            1 => by_rows::<S, FETCH, 1>(rows),
+            _ if const { max_vectors(lanes::<S>()) == 2 } => by_rows::<S, FETCH, 2>(rows),
+            2 => by_rows::<S, FETCH, 2>(rows),
+            3 => by_rows::<S, FETCH, 3>(rows),
+            _ => by_rows::<S, FETCH, 4>(rows),
+        }
+    }
+    match fetch {
+        Fetch::Broadcast => by_vectors::<S, BROADCAST>(rows, vectors),
+        Fetch::Lanewise => by_vectors::<S, LANEWISE>(rows, vectors),
+        Fetch::Spread => by_rows::<S, SPREAD, 1>(rows),
+    }
+}
+
+/// # Safety
+/// `product`'s bounds must have been checked, `rows` and `panels` must be among its own, and
+/// nothing else may use that part of its result.
+unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usize>(
+    simd: S,
+    product: &Product<'_>,
+    rows: &Rows,
+    panels: Range<usize>,
+) {
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            for panel in panels {
+                let column = panel * product.channels.panel();
+                let tile = Tile::<S, ROWS, VECTORS> {
+                    simd,
+                    product,
+                    rows,
+                    column,
+                    last: (product.columns - column - (VECTORS - 1) * lanes::<S>())
+                        .min(lanes::<S>()),
+                };
+                // SAFETY: the caller's promise.
+                unsafe { tile.finish(tile.sum::<FETCH>(panel, tile.start())) };
+            }
+        },
+    );
+}
+
+/// Every method needs what [`tiles`] needs.
+struct Tile<'a, S, const ROWS: usize, const VECTORS: usize> {
+    simd: S,
+    product: &'a Product<'a>,
+    rows: &'a Rows,
+    /// The first column.
+    column: usize,
+    /// Columns in the last vector.
+    last: usize,
+}
+
+type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::f32s; VECTORS]; ROWS];
+
+/// Runs the body once for each row that a tile has. A loop that the compiler chose to keep would
+/// move the sums from registers to the stack.
+macro_rules! each_row {
+    ($row:ident < $rows:ident => $body:expr) => {
+        each_row!($row < $rows => $body, 0 1 2 3 4 5)
+    };
+    ($row:ident < $rows:ident => $body:expr, $($index:literal)*) => {{$(
+        let $row: usize = $index;
+        if $row < $rows {
+            $body;
+        }
+    )*}};
+}
+
+impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS> {
+    #[inline(always)]
+    unsafe fn start(&self) -> Sums<S, ROWS, VECTORS> {
+        let mut sums = [[S::f32s::splat(self.simd, 0.0); VECTORS]; ROWS];
+        if self.product.accumulate == Accumulate::Continue {
+            let result = self.product.result.as_ptr();
+            // SAFETY: the tile lies inside the result.
+            each_row!(row < ROWS => sums[row] = unsafe { self.load(result, self.rows.result[row]) });
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn sum<const FETCH: u8>(
+        &self,
+        panel: usize,
+        mut sums: Sums<S, ROWS, VECTORS>,
+    ) -> Sums<S, ROWS, VECTORS> {
+        let (simd, product, channels) = (self.simd, self.product, self.product.channels);
+        // Pointers wrap, because a product with no terms may have empty operands.
+        let panel = product.panels.as_ptr().wrapping_add(panel * product.panel_stride);
+        let (first, fetched) = match FETCH {
+            BROADCAST => (0, 1),
+            LANEWISE => (self.column, self.last),
+            _ => (channels.spread_source(self.column), channels.spread_source(self.last - 1) + 1),
+        };
+        let source = product.source.as_ptr().wrapping_add(first);
+        let mut starts = [source; ROWS];
+        each_row!(row < ROWS => starts[row] = source.wrapping_add(self.rows.source[row]));
+        let spread = spread_bytes(simd, channels.width, channels.depth);
+
+        let [outer, middle, inner] = product.terms.0;
+        for i in 0..outer.count {
+            for j in 0..middle.count {
+                let mut offset = i * outer.source + j * middle.source;
+                let mut line = panel.wrapping_add(i * outer.other + j * middle.other);
+                for _ in 0..inner.count {
+                    let mut right = [S::f32s::splat(simd, 0.0); VECTORS];
+                    for (vector, right) in right.iter_mut().enumerate() {
+                        // SAFETY: each term has whole vectors in its panel.
+                        *right = unsafe { load(simd, line.add(vector * lanes::<S>())) };
+                    }
+                    each_row!(row < ROWS => {
+                        // SAFETY: each term has a factor in the source for each row and column.
+                        let left = unsafe {
+                            let at = starts[row].add(offset);
+                            match FETCH {
+                                BROADCAST => [S::f32s::splat(simd, *at); VECTORS],
+                                LANEWISE => self.load_line(at),
+                                _ => [load_first(simd, at, fetched).swizzle_dyn(spread); VECTORS],
+                            }
+                        };
+                        for (vector, sum) in sums[row].iter_mut().enumerate() {
+                            *sum = left[vector].mul_add(right[vector], *sum);
+                        }
+                    });
+                    offset += inner.source;
+                    line = line.wrapping_add(inner.other);
+                }
+            }
+        }
+        sums
+    }
+
+    /// Applies the epilogue, each step rounded on its own as if it were not fused, and stores.
+    #[inline(always)]
+    unsafe fn finish(&self, mut sums: Sums<S, ROWS, VECTORS>) {
+        let (finish, result) = (&self.product.finish, self.product.result.as_ptr());
+        if let Some(scale) = finish.scale {
+            // SAFETY: there is a scale for each column.
+            let scale = unsafe { self.load(scale.as_ptr(), 0) };
+            each_row!(row < ROWS => for (sum, &scale) in sums[row].iter_mut().zip(&scale) {
+                *sum *= scale;
+            });
+        }
+        if let Some(bias) = finish.bias {
+            // SAFETY: there is a bias for each column.
+            let bias = unsafe { self.load(bias.as_ptr(), 0) };
+            each_row!(row < ROWS => add::<S, VECTORS>(&mut sums[row], bias));
+        }
+        let addend = match self.product.accumulate {
+            Accumulate::AddSubtotal => Some(result.cast_const()),
+            Accumulate::Overwrite | Accumulate::Continue => finish.addend.map(<[f32]>::as_ptr),
+        };
+        if let Some(addend) = addend {
+            each_row!(row < ROWS => {
+                // SAFETY: the tile lies inside both the result and the addend.
+                let addend = unsafe { self.load(addend, self.rows.result[row]) };
+                add::<S, VECTORS>(&mut sums[row], addend);
+            });
+        }
+        if let Some([low, high]) = finish.clamp {
+            let (low, high) = (S::f32s::splat(self.simd, low), S::f32s::splat(self.simd, high));
+            each_row!(row < ROWS => for sum in &mut sums[row] {
+                let raised = sum.simd_lt(low).select(low, *sum);
+                *sum = raised.simd_gt(high).select(high, raised);
+            });
+        }
+        each_row!(row < ROWS => {
+            // SAFETY: the tile lies inside the result, and is ours alone.
+            unsafe { self.store_line(sums[row], result.add(self.rows.result[row] + self.column)) };
+        });
+    }
+
+    /// The tile's columns of the row that starts at `row` in `operand`.
+    #[inline(always)]
+    unsafe fn load(&self, operand: *const f32, row: usize) -> [S::f32s; VECTORS] {
+        // SAFETY: the caller's promise.
+        unsafe { self.load_line(operand.add(row + self.column)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_line(&self, from: *const f32) -> [S::f32s; VECTORS] {
+        // SAFETY: the caller has a float at `from` for each of the tile's columns.
+        unsafe {
+            let last = load_first(self.simd, from.add((VECTORS - 1) * lanes::<S>()), self.last);
+            let mut line = [last; VECTORS];
+            for (index, vector) in line[..VECTORS - 1].iter_mut().enumerate() {
+                *vector = load(self.simd, from.add(index * lanes::<S>()));
+            }
+            line
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_line(&self, line: [S::f32s; VECTORS], to: *mut f32) {
+        // SAFETY: the caller has a float at `to` for each of the tile's columns.
+        unsafe {
+            for (index, &vector) in line[..VECTORS - 1].iter().enumerate() {
+                store::<S>(vector, to.add(index * lanes::<S>()));
+            }
+            store_first::<S>(line[VECTORS - 1], to.add((VECTORS - 1) * lanes::<S>()), self.last);
+        }
+    }
+}
+
+#[inline(always)]
+fn add<S: Simd, const VECTORS: usize>(sums: &mut [S::f32s; VECTORS], terms: [S::f32s; VECTORS]) {
+    for vector in 0..VECTORS {
+        sums[vector] += terms[vector];
+    }
+}
+
+/// The byte indices that give each lane its group's float. `width` is a power of two.
+#[inline(always)]
+fn spread_bytes<S: Simd>(simd: S, width: usize, depth: usize) -> S::u8s {
+    let group = S::u32s::from_fn(simd, |lane| lane as u32) >> width.trailing_zeros();
+    (group * (depth as u32).wrapping_mul(0x0404_0404) + 0x0302_0100).bitcast()
+}

@@ -1,0 +1,414 @@
+//! Convolution against a naive reference, on every level, tiling and number of workers.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window, Workers};
+
+const PASSES: [Pass; 3] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradient];
+const FULL_EPILOGUE: Epilogue =
+    Epilogue { scale: true, bias: true, addend: true, clamp: Some([-0.5, 2.0]) };
+
+/// Threads that take tasks from the last to the first.
+struct Threads(usize);
+
+// SAFETY: the counter gives each task out once, and each thread has its own index.
+#[expect(unsafe_code, reason = "the trait is unsafe")]
+unsafe impl Workers for Threads {
+    fn count(&self) -> usize {
+        self.0
+    }
+
+    fn for_each(&self, tasks: usize, job: &(dyn Fn(usize, usize) + Sync)) {
+        let taken = &AtomicUsize::new(0);
+        std::thread::scope(|scope| {
+            for worker in 0..self.0 {
+                scope.spawn(move || {
+                    while let Some(task) =
+                        tasks.checked_sub(taken.fetch_add(1, Ordering::Relaxed) + 1)
+                    {
+                        job(task, worker);
+                    }
+                });
+            }
+        });
+    }
+}
+
+fn levels() -> Vec<Level> {
+    let best = Level::new();
+    #[cfg(target_arch = "x86_64")]
+    let levels = [
+        best.as_avx512().map(Level::Avx512),
+        best.as_avx2().map(Level::Avx2),
+        best.as_sse2().map(Level::Sse2),
+    ];
+    #[cfg(not(target_arch = "x86_64"))]
+    let levels = [Some(best)];
+    levels.into_iter().flatten().collect()
+}
+
+/// Floats at any alignment between guards. All start as a NaN, which spoils any sum that reads it.
+struct Guarded {
+    floats: Vec<f32>,
+    inside: Range<usize>,
+}
+
+impl Guarded {
+    const POISON: u32 = 0x7fc1_2345;
+
+    fn new(len: usize, rng: &mut fastrand::Rng) -> Self {
+        let start = rng.usize(64..80);
+        let floats = vec![f32::from_bits(Self::POISON); start + len + 64];
+        Self { floats, inside: start..start + len }
+    }
+
+    fn holding(values: &[f32], rng: &mut fastrand::Rng) -> Self {
+        let mut guarded = Self::new(values.len(), rng);
+        guarded.get_mut().copy_from_slice(values);
+        guarded
+    }
+
+    fn get(&self) -> &[f32] {
+        let guards = self.floats[..self.inside.start].iter().chain(&self.floats[self.inside.end..]);
+        assert!(guards.into_iter().all(|guard| guard.to_bits() == Self::POISON), "a guard changed");
+        &self.floats[self.inside.clone()]
+    }
+
+    fn get_mut(&mut self) -> &mut [f32] {
+        &mut self.floats[self.inside.clone()]
+    }
+}
+
+/// An operand, and the floats in each of its rows, or 0 if all rows share it.
+struct Operand {
+    values: Vec<f32>,
+    row: usize,
+}
+
+impl Operand {
+    fn range(&self, rows: &Range<usize>) -> Range<usize> {
+        if self.row == 0 {
+            0..self.values.len()
+        } else {
+            rows.start * self.row..rows.end * self.row
+        }
+    }
+}
+
+struct Problem {
+    conv: Conv,
+    rows: usize,
+    inputs: Vec<Operand>,
+    output: Operand,
+}
+
+impl Problem {
+    fn new(conv: Conv, rows: usize, rng: &mut fastrand::Rng) -> Self {
+        let Conv { window, input_channels, output_channels, groups, pass, epilogue } = conv;
+        let per_row = |row: usize| (rows * row, row);
+        let x = per_row(window.input_pixels() * input_channels);
+        let y = per_row(window.output_pixels() * output_channels);
+        let w = (output_channels * input_channels / groups * window.taps(), 0);
+        let (mut inputs, output, channels) = match pass {
+            Pass::Forward => (vec![x, w], y, (output_channels, 0)),
+            Pass::InputGradient => (vec![y, w], x, (input_channels, 0)),
+            Pass::WeightGradient => (vec![x, y], w, (0, 0)),
+        };
+        inputs.extend(epilogue.scale.then_some(channels));
+        inputs.extend(epilogue.bias.then_some(channels));
+        inputs.extend(epilogue.addend.then_some(output));
+        let mut random =
+            |(len, row)| Operand { values: (0..len).map(|_| rng.f32() * 2.0 - 1.0).collect(), row };
+        Self {
+            conv,
+            rows,
+            output: random(output),
+            inputs: inputs.into_iter().map(random).collect(),
+        }
+    }
+
+    /// Calls `visit(x, w, y)` with the indices of every multiplication of the forward pass.
+    fn for_each_term(&self, mut visit: impl FnMut(usize, usize, usize)) {
+        let Conv { window, input_channels, output_channels, groups, .. } = self.conv;
+        let (inputs, outputs) = (input_channels / groups, output_channels / groups);
+        let ([height, width], taps) = (window.output, window.taps());
+        let read = |axis: usize, output: usize, tap: usize| {
+            (output * window.stride[axis] + tap * window.dilation[axis])
+                .checked_sub(window.padding[axis])
+                .filter(|&input| input < window.input[axis])
+        };
+        for pixel in 0..self.rows * window.output_pixels() {
+            for tap in 0..taps {
+                let down = read(0, pixel / width % height, tap / window.kernel[1]);
+                let across = read(1, pixel % width, tap % window.kernel[1]);
+                let (Some(down), Some(across)) = (down, across) else { continue };
+                let source =
+                    (pixel / width / height * window.input[0] + down) * window.input[1] + across;
+                for output in 0..output_channels {
+                    let x = source * input_channels + output / outputs * inputs;
+                    for input in 0..inputs {
+                        let w = (output * inputs + input) * taps + tap;
+                        visit(x + input, w, pixel * output_channels + output);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Each exact result, and the sum of the magnitudes of its terms.
+    fn reference(&self) -> Vec<(f64, f64)> {
+        let mut sums = vec![(0.0, 0.0); self.output.values.len()];
+        let (left, right) = (&self.inputs[0].values, &self.inputs[1].values);
+        self.for_each_term(|x, w, y| {
+            let (result, left, right) = match self.conv.pass {
+                Pass::Forward => (y, left[x], right[w]),
+                Pass::InputGradient => (x, left[y], right[w]),
+                Pass::WeightGradient => (w, left[x], right[y]),
+            };
+            let term = f64::from(left) * f64::from(right);
+            sums[result] = (sums[result].0 + term, sums[result].1 + term.abs());
+        });
+        sums
+    }
+
+    fn run(
+        &self,
+        level: Level,
+        workers: &dyn Workers,
+        tile: usize,
+        rng: &mut fastrand::Rng,
+    ) -> Vec<f32> {
+        let mut result = self.output.values.clone();
+        for first_row in (0..self.rows).step_by(tile) {
+            let rows = first_row..self.rows.min(first_row + tile);
+            let inputs: Vec<_> = (self.inputs.iter())
+                .map(|input| Guarded::holding(&input.values[input.range(&rows)], rng))
+                .collect();
+            let result = &mut result[self.output.range(&rows)];
+            let mut output = match self.conv.pass {
+                Pass::WeightGradient if first_row > 0 => Guarded::holding(result, rng),
+                _ => Guarded::new(result.len(), rng),
+            };
+            let mut scratch = Guarded::new(self.conv.scratch(workers.count()), rng);
+            self.conv.run(Call {
+                level,
+                workers,
+                inputs: &inputs.iter().map(Guarded::get).collect::<Vec<_>>(),
+                outputs: &mut [output.get_mut()],
+                scratch: scratch.get_mut(),
+                first_row,
+                rows: rows.len(),
+                scalars: &[],
+                seed: 0,
+            });
+            scratch.get();
+            result.copy_from_slice(output.get());
+        }
+        result
+    }
+
+    /// The epilogue of `plain`, a step at a time.
+    fn unfused(&self, mut plain: Vec<f32>) -> Vec<f32> {
+        let epilogue = self.conv.epilogue;
+        let mut operands = self.inputs[2..].iter();
+        let mut apply = |wanted: bool, step: fn(f32, f32) -> f32| {
+            if wanted {
+                let operand = operands.next().unwrap().values.iter().cycle();
+                plain.iter_mut().zip(operand).for_each(|(value, &by)| *value = step(*value, by));
+            }
+        };
+        apply(epilogue.scale, |value, scale| value * scale);
+        apply(epilogue.bias, |value, bias| value + bias);
+        apply(epilogue.addend, |value, addend| value + addend);
+        if let Some([low, high]) = epilogue.clamp {
+            plain.iter_mut().for_each(|value| *value = value.clamp(low, high));
+        }
+        plain
+    }
+
+    fn without_epilogue(&self) -> Self {
+        let copy = |operand: &Operand| Operand { values: operand.values.clone(), row: operand.row };
+        Self {
+            conv: Conv { epilogue: Epilogue::default(), ..self.conv },
+            rows: self.rows,
+            inputs: self.inputs[..2].iter().map(copy).collect(),
+            output: copy(&self.output),
+        }
+    }
+
+    /// The plain pass must match the reference, and every way to run the fused one must give the
+    /// bits of the plain pass followed by the epilogue.
+    fn check(&self, name: &str, rng: &mut fastrand::Rng) {
+        let (plain, reference) = (self.without_epilogue(), self.reference());
+        for level in levels() {
+            let context = format!("{name} on {level:?}, {} rows of {:?}", self.rows, self.conv);
+            let actual = plain.run(level, &Serial, self.rows, rng);
+            for (index, (&actual, &(exact, size))) in actual.iter().zip(&reference).enumerate() {
+                let close = (f64::from(actual) - exact).abs() <= 1e-6 * size;
+                let agree = if exact.is_nan() { actual.is_nan() } else { close };
+                assert!(agree, "element {index} is {actual}, not {exact}: {context}");
+            }
+            let expected = self.unfused(actual);
+            for (workers, tile) in [(2, 1), (3, rng.usize(1..=self.rows)), (8, self.rows)] {
+                let actual = self.run(level, &Threads(workers), tile, rng);
+                let same =
+                    |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+                let wrong = actual.iter().zip(&expected).position(|pair| !same(pair));
+                assert_eq!(wrong, None, "{workers} workers, tiles of {tile}: {context}");
+            }
+        }
+    }
+}
+
+/// A window with the same padding on all sides.
+fn window(
+    input: [usize; 2],
+    kernel: [usize; 2],
+    stride: usize,
+    dilation: usize,
+    pad: usize,
+) -> Window {
+    let padding = kernel.map(|taps| if taps == 1 { 0 } else { pad });
+    let output = [0, 1].map(|axis| {
+        (input[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation - 1) / stride + 1
+    });
+    Window {
+        images: 1,
+        input,
+        output,
+        kernel,
+        stride: [stride; 2],
+        dilation: [dilation; 2],
+        padding,
+    }
+}
+
+fn conv(
+    window: Window,
+    [inputs, outputs, groups]: [usize; 3],
+    pass: Pass,
+    epilogue: Epilogue,
+) -> Conv {
+    let epilogue = if pass == Pass::WeightGradient { Epilogue::default() } else { epilogue };
+    Conv { window, input_channels: inputs, output_channels: outputs, groups, pass, epilogue }
+}
+
+#[test]
+fn named_cases() {
+    let same = |size| window([size, size], [3, 3], 1, 1, 1);
+    let pointwise = |size, stride| window([size, size], [1, 1], stride, 1, 0);
+    let cases = [
+        ("dense", pointwise(1, 1), [700, 75, 1], 13),
+        ("dense, more rows than a leaf", pointwise(1, 1), [20, 10, 1], 300),
+        ("dense over a sequence", Window { images: 300, ..pointwise(1, 1) }, [24, 40, 1], 2),
+        ("stem", window([40, 38], [7, 7], 2, 1, 3), [3, 64, 1], 2),
+        ("several chunks and blocks", same(5), [150, 140, 1], 3),
+        ("several leaves and parts", same(26), [16, 32, 1], 3),
+        ("stride 2", window([9, 10], [3, 3], 2, 1, 1), [72, 80, 1], 3),
+        ("pointwise", pointwise(9, 1), [40, 200, 1], 3),
+        ("pointwise, stride 2", pointwise(8, 2), [48, 600, 1], 2),
+        ("one channel", window([28, 28], [5, 5], 1, 1, 2), [1, 6, 1], 4),
+        ("dilated", window([20, 20], [3, 3], 1, 8, 8), [12, 28, 1], 2),
+        ("stride and dilation share a factor", window([19, 19], [3, 3], 4, 2, 2), [5, 7, 1], 2),
+        ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
+        ("a kernel larger than the image", window([2, 3], [7, 7], 1, 1, 3), [9, 17, 1], 7),
+        ("a kernel larger than a block", window([30, 60], [30, 30], 30, 1, 0), [3, 40, 1], 2),
+        ("windows of nothing but padding", window([3, 3], [2, 2], 1, 1, 4), [4, 4, 1], 2),
+        ("depthwise", same(18), [88, 88, 88], 3),
+        ("depthwise, stride 2", window([11, 11], [5, 5], 2, 1, 2), [147, 147, 147], 3),
+        ("depthwise with a multiplier", same(9), [19, 38, 19], 2),
+        ("depthwise with an odd multiplier", same(6), [5, 15, 5], 2),
+        ("groups of 4", same(12), [132, 132, 33], 3),
+        ("groups of 8", same(7), [40, 40, 5], 3),
+        ("wide groups", same(6), [40, 140, 2], 2),
+    ];
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for (name, window, channels, rows) in cases {
+        for pass in PASSES {
+            Problem::new(conv(window, channels, pass, FULL_EPILOGUE), rows, rng).check(name, rng);
+        }
+    }
+}
+
+#[test]
+fn random_cases() {
+    for seed in 0..300 {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut pair = |range: Range<usize>| [rng.usize(range.clone()), rng.usize(range)];
+        let window = Window {
+            images: pair(1..3)[0],
+            input: pair(1..14),
+            output: pair(1..12),
+            kernel: pair(1..5),
+            stride: pair(1..4),
+            dilation: pair(1..4),
+            padding: pair(0..5),
+        };
+        let (groups, inputs, outputs) = match rng.u8(..4) {
+            0 => (rng.usize(2..80), 1, 1),
+            1 => (rng.usize(2..12), 1 << rng.u8(..3), 1 << rng.u8(..4)),
+            2 => (rng.usize(2..4), rng.usize(1..20), rng.usize(1..20)),
+            _ => (1, rng.usize(1..80), rng.usize(1..80)),
+        };
+        let clamp = rng.bool().then_some([0.0, f32::INFINITY]);
+        let epilogue = Epilogue { scale: rng.bool(), bias: rng.bool(), addend: rng.bool(), clamp };
+        for pass in PASSES {
+            let conv = conv(window, [groups * inputs, groups * outputs, groups], pass, epilogue);
+            Problem::new(conv, rng.usize(1..5), rng).check(&format!("seed {seed}"), rng);
+        }
+    }
+}
+
+#[test]
+fn nan_reaches_only_the_results_that_use_it() {
+    let rng = &mut fastrand::Rng::with_seed(2);
+    for channels in [[10, 20, 1], [20, 20, 20], [24, 24, 6]] {
+        for pass in PASSES {
+            let conv = conv(window([9, 9], [3, 3], 2, 1, 1), channels, pass, FULL_EPILOGUE);
+            let mut problem = Problem::new(conv, 3, rng);
+            problem.inputs[0].values[7] = f32::NAN;
+            problem.inputs[1].values[0] = f32::NAN;
+            problem.check("NaN", rng);
+        }
+    }
+}
+
+#[test]
+fn weight_gradients_of_large_images_stay_accurate() {
+    let rng = &mut fastrand::Rng::with_seed(3);
+    let window = window([112, 112], [3, 3], 1, 1, 1);
+    let mut problem =
+        Problem::new(conv(window, [1, 1, 1], Pass::WeightGradient, FULL_EPILOGUE), 32, rng);
+    // With terms of one sign, a single chain would be wrong in the fourth digit.
+    problem
+        .inputs
+        .iter_mut()
+        .flat_map(|input| &mut input.values)
+        .for_each(|value| *value = value.abs());
+    let actual = problem.run(Level::new(), &Serial, 4, rng);
+    for (actual, (exact, _)) in actual.into_iter().zip(problem.reference()) {
+        assert!((f64::from(actual) - exact).abs() < 3e-6 * exact, "{actual} is not {exact}");
+    }
+}
+
+#[test]
+fn scratch_is_bounded_and_small_for_small_layers() {
+    for pass in PASSES {
+        let kib = |window, channels| conv(window, channels, pass, FULL_EPILOGUE).scratch(1) / 256;
+        assert!(kib(window([7, 7], [3, 3], 1, 1, 1), [2048, 2048, 1]) <= 400);
+        assert!(kib(window([1, 1], [1, 1], 1, 1, 0), [25088, 4096, 1]) <= 400);
+        assert!(kib(window([224, 224], [32, 32], 32, 1, 0), [3, 768, 1]) <= 400);
+        assert!(kib(window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1]) <= 32);
+    }
+}
+
+#[test]
+#[should_panic(expected = "the length of an input")]
+fn a_short_operand_is_refused() {
+    let rng = &mut fastrand::Rng::with_seed(4);
+    let conv = conv(window([4, 4], [3, 3], 1, 1, 1), [4, 4, 1], Pass::Forward, FULL_EPILOGUE);
+    let mut problem = Problem::new(conv, 1, rng);
+    problem.inputs[1].values.pop();
+    problem.run(Level::new(), &Serial, 1, rng);
+}
