@@ -16,12 +16,15 @@ extern crate alloc;
 
 mod call;
 mod conv;
+mod lanes;
 mod map;
 mod max_pool;
 mod moments;
+mod reduction;
 mod resample;
 mod share;
 mod splice;
+mod tasks;
 mod window;
 
 pub use call::{Call, Serial, Workers};

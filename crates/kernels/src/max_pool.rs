@@ -1,8 +1,14 @@
 //! Max pooling and its gradient.
 
+use core::ops::Range;
+
+use fearless_simd::{f32x16, prelude::*, u32x16};
 use serde::{Deserialize, Serialize};
 
-use crate::Window;
+use crate::lanes::{LANES, load, store, vectors};
+use crate::share::with_simd;
+use crate::tasks::for_each_band;
+use crate::{Call, Kernel, Window};
 
 /// `[x] -> y`, or with `gradient`, `[x, dy] -> dx`. All are channels-last.
 ///
@@ -18,12 +24,163 @@ pub struct MaxPool {
     pub gradient: bool,
 }
 
-impl crate::Kernel for MaxPool {
+impl Kernel for MaxPool {
     fn work(&self) -> u64 {
-        unimplemented!()
+        let Self { window, channels, gradient } = *self;
+        let search = window.output_pixels() * window.taps() * channels.next_multiple_of(LANES) * 5;
+        let scatter = (window.input_pixels() * 8 + window.output_pixels() * 50) * channels;
+        (search + if gradient { scatter } else { 0 }) as u64
     }
 
-    fn run(&self, _: crate::Call<'_, '_>) {
-        unimplemented!()
+    fn run(&self, call: Call<'_, '_>) {
+        let Self { window, channels, gradient } = *self;
+        let [output] = call.outputs else { panic!("max pooling has one output") };
+        let x_len = call.rows * window.input_pixels() * channels;
+        let y_len = call.rows * window.output_pixels() * channels;
+        assert!(u32::try_from(self.image_len()).is_ok(), "an image is too large");
+        let (level, work) = (call.level, self.work() * call.rows as u64);
+        match (gradient, call.inputs) {
+            (false, &[x]) => {
+                assert_eq!([x.len(), output.len()], [x_len, y_len], "lengths of x and y");
+                let width = window.output[1] * channels;
+                for_each_band(call.workers, work, output, width, &|lines, y| {
+                    with_simd!(level, simd => self.forward(simd, x, lines, y));
+                });
+            }
+            (true, &[x, dy]) => {
+                let lengths = [x.len(), dy.len(), output.len()];
+                assert_eq!(lengths, [x_len, y_len, x_len], "lengths of x, dy and dx");
+                for_each_band(call.workers, work, output, self.line_len(), &|lines, dx| {
+                    with_simd!(level, simd => self.backward(simd, x, dy, lines, dx));
+                });
+            }
+            _ => panic!("wrong number of inputs"),
+        }
+    }
+}
+
+/// The taps of one window along one axis that are not padding.
+#[derive(Clone, Copy)]
+struct Taps {
+    /// The input position of the first.
+    first: usize,
+    count: usize,
+}
+
+impl MaxPool {
+    fn line_len(&self) -> usize {
+        self.window.input[1] * self.channels
+    }
+
+    fn image_len(&self) -> usize {
+        self.window.input[0] * self.line_len()
+    }
+
+    #[inline(always)]
+    fn taps(&self, axis: usize, position: usize) -> Taps {
+        let Window { input, kernel, stride, dilation, padding, .. } = &self.window;
+        let (start, step, padding) = (position * stride[axis], dilation[axis], padding[axis]);
+        let end = padding + input[axis];
+        if start >= padding && start + (kernel[axis] - 1) * step < end {
+            return Taps { first: start - padding, count: kernel[axis] };
+        }
+        let skipped = padding.saturating_sub(start).div_ceil(step);
+        let reached = end.saturating_sub(start).div_ceil(step).min(kernel[axis]);
+        Taps { first: start + skipped * step - padding, count: reached.saturating_sub(skipped) }
+    }
+
+    /// For a vector of channels of one window: the largest values, and the offset in `image` of
+    /// the vector that each came from.
+    #[inline(always)]
+    fn search<S: Simd>(
+        &self,
+        simd: S,
+        image: &[f32],
+        [down, across]: [Taps; 2],
+        channel: usize,
+    ) -> (f32x16<S>, u32x16<S>) {
+        let [line_step, pixel_step] = self.window.dilation;
+        let first = down.first * self.line_len() + across.first * self.channels + channel;
+        let mut best = f32x16::splat(simd, f32::NEG_INFINITY);
+        let mut winners = u32x16::splat(simd, first as u32);
+        for line in 0..down.count {
+            let start = first + line * line_step * self.line_len();
+            for pixel in 0..across.count {
+                let at = start + pixel * pixel_step * self.channels;
+                let value = load(simd, image, at);
+                let wins = value.simd_gt(best) | !value.simd_eq(value);
+                best = wins.select(value, best);
+                winners = wins.select(u32x16::splat(simd, at as u32), winners);
+            }
+        }
+        (best, winners)
+    }
+
+    /// Computes `y`, which is these lines of the output, counted through all images.
+    #[inline(always)]
+    fn forward<S: Simd>(self, simd: S, x: &[f32], lines: Range<usize>, y: &mut [f32]) {
+        let [height, width] = self.window.output;
+        for (index, line) in lines.enumerate() {
+            let image = &x[line / height * self.image_len()..];
+            let down = self.taps(0, line % height);
+            for column in 0..width {
+                let taps = [down, self.taps(1, column)];
+                for channel in vectors(self.channels) {
+                    let (best, _) = self.search(simd, image, taps, channel);
+                    store(best, y, (index * width + column) * self.channels + channel);
+                }
+            }
+        }
+    }
+
+    /// Computes `dx`, which is these lines of the input's gradient, counted through all images.
+    ///
+    /// Every window that reaches the band is visited, in the order of the output, so each sum has
+    /// the same order wherever the bands are cut.
+    #[inline(always)]
+    fn backward<S: Simd>(self, simd: S, x: &[f32], dy: &[f32], band: Range<usize>, dx: &mut [f32]) {
+        let Window { input: [height, _], output, dilation, .. } = self.window;
+        // Lines are cleared just before they are needed, so that they are still in cache.
+        let mut cleared = 0;
+        for image in band.start / height..band.end.div_ceil(height) {
+            let pixels = &x[image * self.image_len()..];
+            let origin = (image * self.image_len()).wrapping_sub(band.start * self.line_len());
+            for line in 0..output[0] {
+                let down = self.taps(0, line);
+                let top = image * height + down.first;
+                let bottom = top + down.count.saturating_sub(1) * dilation[0] + 1;
+                if down.count == 0 || bottom <= band.start || top >= band.end {
+                    continue;
+                }
+                let needed = cleared.max((bottom.min(band.end) - band.start) * self.line_len());
+                dx[cleared..needed].fill(0.0);
+                cleared = needed;
+                for column in 0..output[1] {
+                    let across = self.taps(1, column);
+                    if across.count == 0 {
+                        continue;
+                    }
+                    let pixel = (image * output[0] + line) * output[1] + column;
+                    let dy = &dy[pixel * self.channels..][..self.channels];
+                    for (vector, dy) in dy.chunks(LANES).enumerate() {
+                        let (_, winners) =
+                            self.search(simd, pixels, [down, across], vector * LANES);
+                        scatter(&winners.to_array(), dy, origin, dx);
+                    }
+                }
+            }
+        }
+        dx[cleared..].fill(0.0);
+    }
+}
+
+/// Adds each lane of `dy` to its winner, unless that is in another band. `origin` is where the
+/// image starts in `dx`, and wraps if that is before the band.
+#[inline(always)]
+fn scatter(winners: &[u32; LANES], dy: &[f32], origin: usize, dx: &mut [f32]) {
+    for (lane, (&winner, dy)) in winners.iter().zip(dy).enumerate() {
+        if let Some(dx) = dx.get_mut(origin.wrapping_add(winner as usize + lane)) {
+            *dx += dy;
+        }
     }
 }

@@ -2,7 +2,16 @@
 
 use alloc::vec::Vec;
 
+use fearless_simd::{f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
+
+use crate::lanes::{LANES, load, store, vectors};
+use crate::share::with_simd;
+use crate::tasks::{Block, for_each_block};
+use crate::{Call, Kernel};
+
+/// Vectors that are summed side by side, to share the cost of reading a tap.
+const STRIP: usize = 4;
 
 /// `[x] -> y`, where `y[o, j, i]` sums `weight * x[o, source, i]` over the taps of `j`, in order.
 ///
@@ -21,12 +30,80 @@ pub struct Resample {
     pub taps: Vec<(u32, f32)>,
 }
 
-impl crate::Kernel for Resample {
+impl Kernel for Resample {
     fn work(&self) -> u64 {
-        unimplemented!()
+        let per_tap = (4 * self.inner).max(60);
+        (self.outer * (self.taps.len() * per_tap + self.ends.len() * 8 * self.inner)) as u64
     }
 
-    fn run(&self, _: crate::Call<'_, '_>) {
-        unimplemented!()
+    fn run(&self, call: Call<'_, '_>) {
+        let (&[x], [y]) = (call.inputs, call.outputs) else { panic!("expected `[x] -> y`") };
+        let outer = call.rows * self.outer;
+        assert_eq!(x.len(), outer * self.extent * self.inner, "length of x");
+        assert_eq!(y.len(), outer * self.ends.len() * self.inner, "length of y");
+        assert!(self.taps.iter().all(|tap| (tap.0 as usize) < self.extent), "a tap is outside x");
+        let (level, work) = (call.level, self.work() * call.rows as u64);
+        for_each_block(call.workers, work, y, self.inner, &|block, target| match self.inner {
+            1 => self.sum_floats(x, block, target),
+            _ => with_simd!(level, simd => self.sum_lines(simd, x, &block, target)),
+        });
+    }
+}
+
+impl Resample {
+    /// For each line of `y` from `first` on: where its `o` starts in `x`, and its taps.
+    #[inline(always)]
+    fn lines_from(&self, first: usize) -> impl Iterator<Item = (usize, &[(u32, f32)])> {
+        let (mut outer, mut position) = (first / self.ends.len(), first % self.ends.len());
+        let mut start = position.checked_sub(1).map_or(0, |before| self.ends[before] as usize);
+        core::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if position == self.ends.len() {
+                    (outer, position, start) = (outer + 1, 0, 0);
+                }
+                let taps = &self.taps[start..self.ends[position] as usize];
+                (position, start) = (position + 1, start + taps.len());
+                Some((outer * self.extent * self.inner, taps))
+            },
+        )
+    }
+
+    fn sum_floats(&self, x: &[f32], block: Block, target: &mut [f32]) {
+        for (y, (start, taps)) in target.iter_mut().zip(self.lines_from(block.lines.start)) {
+            let terms = taps.iter().map(|&(source, weight)| weight * x[start + source as usize]);
+            *y = terms.fold(0.0, |sum, term| sum + term);
+        }
+    }
+
+    #[inline(always)]
+    fn sum_lines<S: Simd>(&self, simd: S, x: &[f32], block: &Block, target: &mut [f32]) {
+        let width = block.columns.len();
+        let in_strips = width - width % (STRIP * LANES);
+        let lines = (0..block.lines.len()).zip(self.lines_from(block.lines.start));
+        for (line, (start, taps)) in lines {
+            let start = start + block.columns.start;
+            for column in (0..in_strips).step_by(STRIP * LANES) {
+                let mut sums = [f32x16::splat(simd, 0.0); STRIP];
+                for &(source, weight) in taps {
+                    let strip =
+                        &x[start + source as usize * self.inner + column..][..STRIP * LANES];
+                    for (vector, sum) in sums.iter_mut().enumerate() {
+                        *sum += load(simd, strip, vector * LANES) * weight;
+                    }
+                }
+                let strip = &mut target[line * width + column..][..STRIP * LANES];
+                for (vector, &sum) in sums.iter().enumerate() {
+                    store(sum, strip, vector * LANES);
+                }
+            }
+            for column in vectors(width - in_strips).map(|at| in_strips + at) {
+                let mut sum = f32x16::splat(simd, 0.0);
+                for &(source, weight) in taps {
+                    sum += load(simd, x, start + source as usize * self.inner + column) * weight;
+                }
+                store(sum, target, line * width + column);
+            }
+        }
     }
 }

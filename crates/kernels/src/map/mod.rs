@@ -3,6 +3,17 @@
 //! This one primitive is every activation, broadcast, transposition, reduction, normalisation,
 //! loss and optimizer update. Fusing two of them joins their steps.
 
+mod arithmetic;
+mod combine;
+mod evaluator;
+mod fold;
+mod gather;
+mod kernel;
+mod math;
+mod plan;
+mod random;
+mod space;
+
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +40,15 @@ impl Map {
     pub const MAX_RANK: usize = 8;
     /// The most `steps`.
     pub const MAX_STEPS: usize = 64;
+
+    fn folds_rows(&self) -> bool {
+        self.fold.is_some_and(|fold| fold.rows)
+    }
+
+    /// The most rows that are worth scratch. Any number still works.
+    fn likely_rows(&self) -> usize {
+        if self.inputs.iter().any(|input| input.row_stride != 0) { 64 } else { 1 }
+    }
 }
 
 /// Where a point's element is in an input.
@@ -84,13 +104,30 @@ pub enum Step {
     Select(u8, u8, u8),
 }
 
+impl Step {
+    /// Whether the step is a function of other steps.
+    fn is_arithmetic(self) -> bool {
+        matches!(self, Self::Unary(..) | Self::Binary(..) | Self::Clamp(..) | Self::Select(..))
+    }
+
+    fn for_each_operand(self, mut visit: impl FnMut(usize)) {
+        let mut visit = |step: u8| visit(usize::from(step));
+        match self {
+            Self::Unary(_, x) | Self::Clamp(x, ..) => visit(x),
+            Self::Binary(_, a, b) => [a, b].into_iter().for_each(visit),
+            Self::Select(test, a, b) => [test, a, b].into_iter().for_each(visit),
+            _ => {}
+        }
+    }
+}
+
 /// Functions of one value, with C's meanings.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Unary {
     Neg,
     Abs,
-    /// -1, 0 or 1.
+    /// -1, 0 or 1. NaN gives 0, as in PyTorch.
     Sign,
     Sqrt,
     Exp,
@@ -121,14 +158,4 @@ pub enum Binary {
     Less,
     LessOrEqual,
     Equal,
-}
-
-impl crate::Kernel for Map {
-    fn work(&self) -> u64 {
-        unimplemented!()
-    }
-
-    fn run(&self, _: crate::Call<'_, '_>) {
-        unimplemented!()
-    }
 }

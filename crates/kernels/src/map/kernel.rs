@@ -1,0 +1,123 @@
+//! A map's cost, its scratch, and the sharing of a call among workers.
+
+use super::evaluator::{Evaluator, Tile};
+use super::fold::{Folding, Leaves};
+use super::plan::{NEW_CHUNK, Plan};
+use super::{Binary, Map, Step, Unary};
+use crate::lanes::{LANES, aligned};
+use crate::reduction::reduce;
+use crate::share::Shared;
+use crate::tasks::{for_each_share, task_count};
+use crate::{Call, Kernel, MAX_OUTPUTS, Workers};
+
+/// How many lines are visited under one part of a wide operand before the next part.
+const BAND_LINES: usize = 16;
+
+impl Kernel for Map {
+    fn scratch(&self, workers: usize) -> usize {
+        let plan = Plan::new(self, 1);
+        let each = match self.fold {
+            Some(_) => Leaves::new(self, &plan).footprint.floats(),
+            None => plan.workspace() + LANES,
+        };
+        workers * each
+    }
+
+    fn work(&self) -> u64 {
+        row_work(self, &Plan::new(self, 1))
+    }
+
+    fn run(&self, call: Call<'_, '_>) {
+        if call.rows == 0 {
+            return;
+        }
+        let plan = Plan::new(self, call.rows);
+        check_operands(self, &plan, &call);
+        let Call { level, workers, inputs, scratch, first_row, rows, scalars, seed, .. } = call;
+        let mut outputs = [Shared::new(&mut []); MAX_OUTPUTS];
+        for (shared, output) in outputs.iter_mut().zip(call.outputs) {
+            *shared = Shared::new(output);
+        }
+        let tile =
+            Tile { map: self, plan: &plan, level, inputs, outputs, first_row, scalars, seed };
+        let work = row_work(self, &plan) * rows as u64;
+        match self.fold {
+            Some(fold) => {
+                let leaves = Leaves::new(self, &plan);
+                reduce(&Folding { tile: &tile, kind: fold.kind, leaves }, workers, work, scratch);
+            }
+            None => store_all(&tile, workers, work, scratch),
+        }
+    }
+}
+
+fn check_operands(map: &Map, plan: &Plan, call: &Call<'_, '_>) {
+    let space = &plan.space;
+    assert_eq!(call.inputs.len(), map.inputs.len(), "number of inputs");
+    assert_eq!(call.outputs.len(), map.results.len(), "number of outputs");
+    for (input, strides) in call.inputs.iter().zip(&space.input_strides) {
+        let reaches = (0..space.rank).map(|axis| (space.extents[axis] - 1) * strides[axis]);
+        assert!(reaches.sum::<usize>() < input.len(), "an input is too short");
+    }
+    let len = space.output_len * if map.folds_rows() { 1 } else { call.rows };
+    call.outputs.iter().for_each(|output| assert_eq!(output.len(), len, "length of an output"));
+}
+
+fn store_all(tile: &Tile<'_>, workers: &dyn Workers, work: u64, scratch: &mut [f32]) {
+    let plan = tile.plan;
+    let chunks = plan.cut.chunks(&plan.space, 0..plan.space.rank);
+    let period = period(tile.map, plan);
+    let (tasks, scratch) = (task_count(workers, work, chunks), (scratch, plan.workspace() + LANES));
+    for_each_share(workers, tasks, chunks, scratch, &|share, scratch| {
+        let mut evaluator = Evaluator::new(tile, aligned(scratch, plan.workspace()));
+        for band in share.clone().step_by(period * BAND_LINES) {
+            let end = share.end.min(band + period * BAND_LINES);
+            for first in band..end.min(band + period) {
+                for chunk in (first..end).step_by(period) {
+                    // SAFETY: each chunk is in one share, and has its own part of the outputs.
+                    unsafe { evaluator.store(chunk) };
+                }
+            }
+        }
+    });
+}
+
+/// How far apart the chunks are that can reuse each other's steps. That is 1, unless arithmetic is
+/// done on an operand that repeats from line to line, and a line is longer than a chunk.
+fn period(map: &Map, plan: &Plan) -> usize {
+    let axis = plan.cut.axis;
+    let mut reusable = 0;
+    for (step, &triggers) in map.steps.iter().zip(&plan.triggers) {
+        if step.is_arithmetic() && triggers & NEW_CHUNK == 0 {
+            reusable |= triggers;
+        }
+    }
+    let wide = |input: usize| {
+        let strides = &plan.space.input_strides[input];
+        reusable >> input & 1 == 1 && strides[axis] != 0 && strides[axis - 1] == 0
+    };
+    if axis > 0 && (0..map.inputs.len()).any(wide) { plan.cut.blocks } else { 1 }
+}
+
+fn row_work(map: &Map, plan: &Plan) -> u64 {
+    let steps = map.steps.iter().zip(plan.triggers);
+    let varying = steps.filter(|&(_, triggers)| triggers & NEW_CHUNK != 0);
+    let computing: u64 = varying.map(|(&step, _)| point_work(map, step)).sum();
+    let storing = map.results.len() as u64 * if map.fold.is_some() { 3 } else { 6 };
+    plan.space.points(1..plan.space.rank) as u64 * (computing + storing)
+}
+
+fn point_work(map: &Map, step: Step) -> u64 {
+    match step {
+        Step::Input(input) => match map.inputs[usize::from(input)].strides.last() {
+            Some(2..) => 20,
+            _ => 5,
+        },
+        Step::Previous(_) | Step::Unary(Unary::Sqrt, _) | Step::Binary(Binary::Div, ..) => 5,
+        Step::Uniform(_) | Step::Unary(Unary::Exp | Unary::Expm1, _) => 12,
+        Step::Unary(Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid | Unary::Erf, _) => 20,
+        Step::Unary(Unary::Sin | Unary::Cos, _) => 500,
+        Step::Binary(Binary::Pow, ..) => 2000,
+        _ => 3,
+    }
+}
