@@ -1,0 +1,10 @@
+//! Each kernel against a naive reference, on every level, tiling and number of workers.
+
+mod harness;
+mod map;
+mod math;
+mod max_pool;
+mod moments;
+mod random;
+mod resample;
+mod splice;

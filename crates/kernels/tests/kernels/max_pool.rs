@@ -1,0 +1,95 @@
+//! Max pooling and its gradient.
+
+use fastrand::Rng;
+use tightfit_kernels::{MaxPool, Window};
+
+use crate::harness::{Batch, Expected, Operand};
+
+/// The index in `x` that element `index` of `y` takes, chosen as PyTorch does.
+fn winner(window: Window, channels: usize, x: &[f32], index: usize) -> Option<usize> {
+    let (pixel, [height, width]) = (index / channels, window.output);
+    let read = |axis: usize, output: usize, tap: usize| {
+        (output * window.stride[axis] + tap * window.dilation[axis])
+            .checked_sub(window.padding[axis])
+            .filter(|&input| input < window.input[axis])
+    };
+    let taps = (0..window.taps()).filter_map(|tap| {
+        let down = read(0, pixel / width % height, tap / window.kernel[1])?;
+        let across = read(1, pixel % width, tap % window.kernel[1])?;
+        let line = pixel / width / height * window.input[0] + down;
+        Some((line * window.input[1] + across) * channels + index % channels)
+    });
+    taps.reduce(|best, tap| if x[tap] > x[best] || x[tap].is_nan() { tap } else { best })
+}
+
+fn check(window: Window, channels: usize, rows: usize, rng: &mut Rng) {
+    let (x_row, y_row) = (window.input_pixels() * channels, window.output_pixels() * channels);
+    // So few values make many ties.
+    let values = (0..rows * x_row).map(|_| match rng.u8(..40) {
+        0 => f32::NAN,
+        1..6 => f32::NEG_INFINITY,
+        _ => f32::from(rng.i8(-6..3)),
+    });
+    let x = Operand { values: values.collect(), row: x_row };
+    let dy = Operand::random(rows * y_row, y_row, rng);
+    let mut y = vec![Expected::exactly(f32::NEG_INFINITY); rows * y_row];
+    let mut dx = vec![Expected::default(); rows * x_row];
+    for (index, y) in y.iter_mut().enumerate() {
+        if let Some(winner) = winner(window, channels, &x.values, index) {
+            *y = Expected::exactly(x.values[winner]);
+            dx[winner].add(f64::from(dy.values[index]));
+        }
+    }
+    let passes = [(false, vec![x.clone()], y, y_row), (true, vec![x, dy], dx, x_row)];
+    for (gradient, inputs, expected, row) in passes {
+        let op = MaxPool { window, channels, gradient };
+        Batch::new(&op, rows, inputs, &[(rows * row, row)]).check(
+            &[expected],
+            &format!("{op:?}"),
+            rng,
+        );
+    }
+}
+
+#[test]
+fn named_cases() {
+    let rng = &mut Rng::with_seed(1);
+    // Size, kernel, stride, padding and channels.
+    let cases = [
+        [56, 3, 2, 1, 64],
+        [28, 2, 2, 0, 6],
+        [11, 2, 2, 0, 16],
+        [20, 5, 1, 2, 35],
+        [3, 2, 1, 3, 1],
+    ];
+    for [size, kernel, stride, padding, channels] in cases {
+        let window = Window {
+            images: 1,
+            input: [size; 2],
+            output: [(size + 2 * padding - kernel) / stride + 1; 2],
+            kernel: [kernel; 2],
+            stride: [stride; 2],
+            dilation: [1; 2],
+            padding: [padding; 2],
+        };
+        check(window, channels, 3, rng);
+    }
+}
+
+#[test]
+fn random_cases() {
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut pair = |low: usize, high: usize| [rng.usize(low..high), rng.usize(low..high)];
+        let window = Window {
+            images: pair(1, 3)[0],
+            input: pair(1, 20),
+            output: pair(1, 14),
+            kernel: pair(1, 5),
+            stride: pair(1, 4),
+            dilation: pair(1, 4),
+            padding: pair(0, 5),
+        };
+        check(window, rng.usize(1..90), rng.usize(1..5), rng);
+    }
+}
