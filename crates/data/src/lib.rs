@@ -1,1 +1,28 @@
 //! Internal to tightfit: data sets, decoding and shuffling.
+//!
+//! Data goes through two stages, so that a job knows its memory before it spends any. A
+//! [`Source`] is opened from headers and listings, and says what it [`Needs`]. Preparing it
+//! inflates, decodes and checks everything once, and gives a [`Dataset`], whose samples are read
+//! in any order with no allocation.
+
+#![forbid(unsafe_code)]
+
+mod array;
+mod dataset;
+mod error;
+mod image;
+mod locate;
+mod needs;
+mod request;
+mod shape;
+mod shuffle;
+mod source;
+mod store;
+
+pub use array::NpzWriter;
+pub use dataset::{Column, Dataset};
+pub use error::DataError;
+pub use needs::Needs;
+pub use request::{Augmentation, InputSpec, Preprocessing, Request};
+pub use shuffle::Shuffle;
+pub use source::Source;
