@@ -1,1 +1,95 @@
-//! Internal to tightfit: fusion, tiling, swapping, offsets and the plan checker.
+//! Internal to tightfit: tiling, swapping, recomputation, offsets and the plan checker.
+//!
+//! A graph becomes a program in five moves, each in a module of its own:
+//!
+//! 1. `stage` cuts the nodes into loops over tiles of the batch.
+//! 2. `schedule` works out, for a set of `cuts`, when each value is in memory.
+//! 3. `evict` adds the cheapest cuts until that fits.
+//! 4. `pack` gives each buffer an offset.
+//! 5. `emit` writes the instructions.
+//!
+//! `search` tries this for several sizes of stage and depths of lookahead, and keeps the fastest.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod cost;
+mod cuts;
+mod emit;
+mod evict;
+mod layout;
+mod pack;
+mod problem;
+mod report;
+mod schedule;
+mod search;
+mod stage;
+
+pub use check::{Violation, check};
+pub use report::{LayerReport, Report};
+
+use tightfit_graph::{Graph, States};
+use tightfit_program::{Place, Program, Space};
+
+/// The graphs of a job, and the device that they will run on.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// The first is the one that runs most, and decides which states stay in memory.
+    pub graphs: &'a [Graph],
+    /// The lasting tensors that the graphs share.
+    pub states: &'a States,
+    /// The most rows in a batch.
+    pub batch: u32,
+    /// Workers, each of which needs scratch.
+    pub threads: usize,
+    /// Whether there is a disk to swap to.
+    pub swap: bool,
+    /// How many tiles ahead transfers start, as far as memory allows. The default is by cost.
+    pub lookahead: Option<u32>,
+}
+
+/// Programs for all graphs of a job, over one layout of its states.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// One for each graph.
+    pub programs: Vec<Program>,
+    /// Where each state is between runs.
+    pub homes: Vec<Place>,
+    /// One for each graph.
+    pub reports: Vec<Report>,
+}
+
+impl Plan {
+    /// The most of a space that any program uses.
+    pub fn capacity(&self, space: Space) -> u64 {
+        self.programs.iter().map(|program| program.capacity(space)).max().unwrap_or(0)
+    }
+
+    /// The memory that the plan takes: its arena and its own instructions.
+    pub fn bytes(&self) -> u64 {
+        self.capacity(Space::Host) + self.programs.iter().map(Program::code_bytes).sum::<u64>()
+    }
+}
+
+impl Job<'_> {
+    /// The fastest plan found whose [`Plan::bytes`] are within `budget`, or else the smallest.
+    ///
+    /// It fits whenever the budget is at least that of [`Self::smallest`].
+    pub fn plan(&self, budget: u64) -> Plan {
+        self.checked(search::fastest(self, budget).unwrap_or_else(|| search::smallest(self)))
+    }
+
+    /// The plan that takes the least memory, however slow.
+    pub fn smallest(&self) -> Plan {
+        self.checked(search::smallest(self))
+    }
+
+    fn checked(&self, plan: Plan) -> Plan {
+        if cfg!(debug_assertions)
+            && let Err(violation) = check(self, &plan)
+        {
+            panic!("the planner made a faulty plan: {violation}");
+        }
+        plan
+    }
+}

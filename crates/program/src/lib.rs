@@ -1,1 +1,18 @@
 //! Internal to tightfit: the instruction set and its interpreter.
+//!
+//! A [`Program`] is plain data. [`Program::run`] steps through it and hands each computation and
+//! transfer to a [`Machine`]: the real executor, or the planner's symbolic checker.
+
+#![no_std]
+
+extern crate alloc;
+
+mod arena;
+mod instruction;
+mod interpreter;
+mod place;
+
+pub use arena::{Arena, BadOperands, Environment};
+pub use instruction::{Action, Instruction, Phase, Program, Transfer};
+pub use interpreter::{Compute, Machine, Move};
+pub use place::{Addressing, Place, Space, Span, Tile};

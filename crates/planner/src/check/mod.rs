@@ -1,0 +1,237 @@
+//! Replays a plan symbolically against its graphs. It shares no logic with the planner.
+//!
+//! It assumes the worst of transfers: one may take effect at any time from its start to its wait.
+
+mod memory;
+
+use memory::{Contents, Memory, Symbol};
+use tightfit_graph::{Graph, Origin, ValueId};
+use tightfit_kernels::{Op, Step};
+use tightfit_program::{Compute, Machine, Move, Place, Program, Space, Span, Tile};
+
+use crate::{Job, Plan};
+
+/// Something that a plan does wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(String);
+
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(Violation(format!($($message)+)));
+        }
+    };
+}
+
+/// Checks that each program computes its graph, for a full batch and for short ones.
+///
+/// Each read must see the right rows of the right value, nothing may overlap or leave its space,
+/// no range may be reused under a transfer, and each state must end at home, updated once.
+pub fn check(job: &Job, plan: &Plan) -> Result<(), Violation> {
+    ensure!(plan.programs.len() == job.graphs.len(), "there is not one program for each graph");
+    for (graph, program) in job.graphs.iter().zip(&plan.programs) {
+        let same_ops = program.ops.iter().eq(graph.nodes.iter().map(|node| &node.op));
+        ensure!(same_ops, "the program's ops are not the graph's");
+        for rows in [job.batch, job.batch.div_ceil(2), 1] {
+            let mut replay = Replay::new(job, graph, program, &plan.homes, rows);
+            program.run(rows, &mut replay)?;
+            replay.finish(&plan.homes)?;
+        }
+    }
+    Ok(())
+}
+
+struct Replay<'a> {
+    graph: &'a Graph,
+    program: &'a Program,
+    writers: Vec<Option<usize>>,
+    threads: usize,
+    rows: u32,
+    memory: Memory,
+    in_flight: Vec<(Move, Contents)>,
+    /// For each transfer, how many tiles have started.
+    started: Vec<u32>,
+    /// For each state, whether it has been updated.
+    updated: Vec<bool>,
+    /// For each output column, how many bytes have been handed over.
+    delivered: Vec<u64>,
+}
+
+impl<'a> Replay<'a> {
+    fn new(job: &Job, graph: &'a Graph, program: &'a Program, homes: &[Place], rows: u32) -> Self {
+        let mut replay = Self {
+            graph,
+            program,
+            writers: graph.writers(),
+            threads: job.threads,
+            rows,
+            memory: Memory::default(),
+            in_flight: Vec::new(),
+            started: vec![0; program.transfers.len()],
+            updated: vec![false; homes.len()],
+            delivered: vec![0; graph.outputs.len()],
+        };
+        for (id, home) in homes.iter().enumerate() {
+            let symbol = Symbol::State { id, updated: false };
+            replay.memory.write(home.span(Tile::ONLY), Contents { symbol, offset: 0 });
+        }
+        for (value, id) in graph.values.iter().zip((0..).map(ValueId)) {
+            if let Origin::Input(column) = value.origin {
+                let span = replay.column(Space::Input(column as u16), id);
+                replay.memory.write(span, Contents { symbol: Symbol::Value(id), offset: 0 });
+            }
+        }
+        replay
+    }
+
+    fn column(&self, space: Space, id: ValueId) -> Span {
+        Span { space, start: 0, end: 4 * self.graph.value(id).len as u64 * u64::from(self.rows) }
+    }
+
+    fn finish(self, homes: &[Place]) -> Result<(), Violation> {
+        ensure!(self.in_flight.is_empty(), "{:?} is never waited for", self.in_flight[0].0);
+        let mut written = vec![false; homes.len()];
+        let outputs = self.graph.nodes.iter().flat_map(|node| &node.outputs);
+        outputs
+            .filter_map(|&id| self.graph.state(id))
+            .for_each(|state| written[state.index()] = true);
+        for (id, home) in homes.iter().enumerate() {
+            let wanted = Contents { symbol: Symbol::State { id, updated: written[id] }, offset: 0 };
+            let found = self.memory.read(home.span(Tile::ONLY));
+            ensure!(found == Some(wanted), "a home ends with {found:?}, not {wanted:?}");
+        }
+        for (&id, column) in self.graph.outputs.iter().zip(0..) {
+            let found = self.memory.read(self.column(Space::Output(column), id));
+            let wanted = Contents { symbol: Symbol::Value(id), offset: 0 };
+            ensure!(found == Some(wanted), "output {column} ends with {found:?}");
+        }
+        Ok(())
+    }
+
+    /// What a place must hold for a tile of `id`, after checking its size.
+    fn part(
+        &self,
+        id: ValueId,
+        symbol: Symbol,
+        span: Span,
+        tile: Tile,
+    ) -> Result<Contents, Violation> {
+        let value = self.graph.value(id);
+        let (first, rows) = if value.batched { (tile.first_row, tile.rows) } else { (0, 1) };
+        let row = 4 * value.len as u64;
+        ensure!(
+            span.end - span.start == row * u64::from(rows),
+            "{span:?} is not the size of {id:?}"
+        );
+        Ok(Contents { symbol, offset: row * u64::from(first) })
+    }
+
+    /// A value as the node at `reader` in the graph's order must see it.
+    fn symbol(&self, id: ValueId, reader: usize) -> Symbol {
+        let updated = self.writers[id.index()].is_some_and(|writer| writer < reader);
+        self.graph.state(id).map_or(Symbol::Value(id), |s| Symbol::State { id: s.index(), updated })
+    }
+
+    fn expect(&self, span: Span, wanted: Contents) -> Result<(), Violation> {
+        let found = self.read(span)?;
+        ensure!(found == wanted, "{span:?} holds {found:?}, not {wanted:?}");
+        Ok(())
+    }
+
+    fn read(&self, span: Span) -> Result<Contents, Violation> {
+        let arriving = self.in_flight.iter().any(|(request, _)| request.to.overlaps(&span));
+        ensure!(!arriving, "{span:?} is read while a transfer writes it");
+        self.memory.read(span).ok_or_else(|| Violation(format!("{span:?} holds no one value")))
+    }
+
+    fn ensure_writable(&self, span: Span) -> Result<(), Violation> {
+        let inside =
+            matches!(span.space, Space::Output(_)) || span.end <= self.program.capacity(span.space);
+        ensure!(inside, "{span:?} is outside its space");
+        let busy =
+            self.in_flight.iter().any(|(m, _)| m.from.overlaps(&span) || m.to.overlaps(&span));
+        ensure!(!busy, "{span:?} is written under a transfer");
+        Ok(())
+    }
+}
+
+impl Machine for Replay<'_> {
+    type Error = Violation;
+
+    fn compute(&mut self, compute: Compute<'_>) -> Result<(), Violation> {
+        let (index, tile) = (compute.op as usize, compute.tile);
+        let node = &self.graph.nodes[index];
+        let batched = self.graph.is_batched(node);
+        let arity = (compute.inputs.len(), compute.outputs.len());
+        ensure!(arity == (node.inputs.len(), node.outputs.len()), "node {index} lacks operands");
+        ensure!(batched || tile == Tile::ONLY, "node {index} is inside a loop");
+        let scratch = 4 * node.op.kernel().scratch(self.threads) as u64;
+        ensure!(compute.scratch.bytes >= scratch, "node {index} has too little scratch");
+
+        let places = compute.inputs.iter().chain(compute.outputs).chain([&compute.scratch]);
+        let spans: Vec<Span> = places.map(|place| place.span(tile)).collect();
+        ensure!(
+            spans.iter().all(|span| span.space == Space::Host),
+            "node {index} leaves the arena"
+        );
+        for (position, span) in spans.iter().enumerate().skip(node.inputs.len()) {
+            self.ensure_writable(*span)?;
+            let clash = spans[..position].iter().any(|other| other.overlaps(span));
+            ensure!(!clash, "node {index} writes {span:?} over another of its operands");
+        }
+        for (&id, &span) in node.inputs.iter().zip(&spans) {
+            self.expect(span, self.part(id, self.symbol(id, index), span, tile)?)?;
+        }
+
+        for ((&id, &span), output) in node.outputs.iter().zip(&spans[arity.0..]).zip(0..) {
+            let mut symbol = self.symbol(id, index + 1);
+            if let Some(state) = self.graph.state(id) {
+                let again = std::mem::replace(&mut self.updated[state.index()], true);
+                ensure!(!again, "{state:?} is updated twice");
+                if matches!(&node.op, Op::Map(map) if map.steps.contains(&Step::Previous(output))) {
+                    self.expect(span, Contents { symbol: self.symbol(id, index), offset: 0 })?;
+                }
+            } else if batched && !self.graph.value(id).batched {
+                if tile.first_row > 0 {
+                    let so_far = Symbol::Partial { id, rows: tile.first_row };
+                    self.expect(span, Contents { symbol: so_far, offset: 0 })?;
+                }
+                if tile.first_row + tile.rows < self.rows {
+                    symbol = Symbol::Partial { id, rows: tile.first_row + tile.rows };
+                }
+            }
+            self.memory.write(span, self.part(id, symbol, span, tile)?);
+        }
+        self.memory
+            .write(compute.scratch.span(tile), Contents { symbol: Symbol::Garbage, offset: 0 });
+        Ok(())
+    }
+
+    fn start(&mut self, request: Move) -> Result<(), Violation> {
+        let Move { transfer, tile, from, to } = request;
+        let next = std::mem::replace(&mut self.started[transfer as usize], tile.index + 1);
+        ensure!(tile.index == next, "{request:?} starts out of order");
+        ensure!(from.end - from.start == to.end - to.start, "{request:?} changes size");
+        ensure!(
+            (from.space == Space::Host) != (to.space == Space::Host),
+            "{request:?} has no link"
+        );
+        if let Space::Output(column) = to.space {
+            let so_far = std::mem::replace(&mut self.delivered[usize::from(column)], to.end);
+            ensure!(so_far == to.start, "{request:?} hands results over out of order");
+        }
+        self.ensure_writable(to)?;
+        self.in_flight.push((request, self.read(from)?));
+        Ok(())
+    }
+
+    fn wait(&mut self, transfer: u32, tiles: u32) -> Result<(), Violation> {
+        ensure!(tiles <= self.started[transfer as usize], "transfer {transfer} would never arrive");
+        let due = |(m, _): &mut (Move, Contents)| m.transfer == transfer && m.tile.index < tiles;
+        for (request, contents) in self.in_flight.extract_if(.., due) {
+            self.memory.write(request.to, contents);
+        }
+        Ok(())
+    }
+}

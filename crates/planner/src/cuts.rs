@@ -1,0 +1,55 @@
+//! The planner's decisions: what leaves memory, when, and how it comes back.
+
+use tightfit_graph::ValueId;
+
+use crate::problem::Problem;
+
+/// How a value that was dropped comes back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Return {
+    /// From the swap file, or for an input, from the samples.
+    Load,
+    Recompute,
+}
+
+/// A value is not carried into any stage in `after + 1 ..= until`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cut {
+    pub value: ValueId,
+    pub after: u32,
+    pub until: u32,
+    pub by: Return,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cuts {
+    by_value: Vec<Vec<Cut>>,
+    /// For each state, whether it lives in the swap file between runs.
+    pub on_disk: Vec<bool>,
+}
+
+impl Cuts {
+    /// Keeps every value from its first use to its last.
+    pub(crate) fn none(problem: &Problem, on_disk: Vec<bool>) -> Self {
+        Self { by_value: vec![Vec::new(); problem.graph.values.len()], on_disk }
+    }
+
+    pub(crate) fn add(&mut self, cut: Cut) {
+        self.by_value[cut.value.index()].push(cut);
+    }
+
+    /// How a value comes back at stage `until`, unless it is kept there from stage `after`.
+    pub(crate) fn between(&self, value: ValueId, after: u32, until: u32) -> Option<Return> {
+        let mut cuts = self.by_value[value.index()].iter().rev();
+        cuts.find(|cut| cut.after.max(after) < cut.until.min(until)).map(|cut| cut.by)
+    }
+
+    /// Keeps a value between two stages after all.
+    pub(crate) fn mend(&mut self, value: ValueId, after: u32, until: u32) {
+        let cuts = &mut self.by_value[value.index()];
+        let remains = cuts.iter().flat_map(|&cut| {
+            [Cut { until: cut.until.min(after), ..cut }, Cut { after: cut.after.max(until), ..cut }]
+        });
+        *cuts = remains.filter(|cut| cut.after < cut.until).collect();
+    }
+}

@@ -1,0 +1,76 @@
+//! One graph to plan, with the facts about it that every pass asks for.
+
+use tightfit_graph::{Graph, Node, StateId, ValueId};
+use tightfit_kernels::{Op, Step};
+
+use crate::Job;
+
+/// Buffers start on a cache line.
+pub(crate) const LINE: u64 = 64;
+/// Direct I/O wants whole pages, so nothing smaller is worth swapping.
+pub(crate) const PAGE: u64 = 4096;
+
+pub(crate) struct Problem<'a> {
+    pub job: &'a Job<'a>,
+    pub graph: &'a Graph,
+    /// For each value, the node that writes it.
+    pub writers: Vec<Option<usize>>,
+    /// For each node, its bytes of scratch.
+    pub scratch: Vec<u64>,
+    /// For each node, the work of one row.
+    pub work: Vec<u64>,
+    /// For each state, its value in this graph.
+    pub state_values: Vec<Option<ValueId>>,
+}
+
+impl<'a> Problem<'a> {
+    pub(crate) fn new(job: &'a Job<'a>, graph: &'a Graph) -> Self {
+        let kernels = || graph.nodes.iter().map(|node| node.op.kernel());
+        let mut state_values = vec![None; job.states.iter().len()];
+        for id in graph.nodes.iter().flat_map(Node::operands) {
+            if let Some(state) = graph.state(id) {
+                state_values[state.index()] = Some(id);
+            }
+        }
+        Self {
+            job,
+            graph,
+            writers: graph.writers(),
+            scratch: kernels().map(|kernel| bytes(kernel.scratch(job.threads))).collect(),
+            work: kernels().map(|kernel| kernel.work()).collect(),
+            state_values,
+        }
+    }
+
+    pub(crate) fn is_batched(&self, id: ValueId) -> bool {
+        self.graph.value(id).batched
+    }
+
+    /// The size of one row, or of all of a value that rows share.
+    pub(crate) fn row_bytes(&self, id: ValueId) -> u64 {
+        bytes(self.graph.value(id).len)
+    }
+
+    /// The size for a whole batch.
+    pub(crate) fn whole_bytes(&self, id: ValueId) -> u64 {
+        self.row_bytes(id) * if self.is_batched(id) { u64::from(self.job.batch) } else { 1 }
+    }
+
+    pub(crate) fn state_bytes(&self, id: StateId) -> u64 {
+        bytes(self.job.states[id].elements())
+    }
+
+    /// The column under which a value is handed back.
+    pub(crate) fn output_column(&self, id: ValueId) -> Option<u16> {
+        self.graph.outputs.iter().position(|&output| output == id).map(|column| column as u16)
+    }
+}
+
+fn bytes(floats: usize) -> u64 {
+    floats as u64 * size_of::<f32>() as u64
+}
+
+/// Whether a node needs what an output held before.
+pub(crate) fn reads_output(node: &Node, output: usize) -> bool {
+    matches!(&node.op, Op::Map(map) if map.steps.contains(&Step::Previous(output as u8)))
+}

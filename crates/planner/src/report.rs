@@ -1,0 +1,114 @@
+//! What a program costs, in all and by layer.
+
+use tightfit_graph::{Origin, Phase, StateId};
+use tightfit_program::{Addressing, Program, Space};
+
+use crate::schedule::{Arrival, Schedule};
+
+/// What one run of a program costs, with a full batch.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The largest sum of buffers that are alive together.
+    pub live_bytes: u64,
+    /// The layer that is running then.
+    pub fullest_layer: usize,
+    /// Read from the swap file.
+    pub read_bytes: u64,
+    /// Written to the swap file.
+    pub written_bytes: u64,
+    /// How many tiles ahead transfers start.
+    pub lookahead: u32,
+    /// One for each of the graph's layers.
+    pub layers: Vec<LayerReport>,
+}
+
+/// One layer's share. Sizes are in bytes, for the whole batch.
+#[derive(Clone, Debug, Default)]
+pub struct LayerReport {
+    /// The states that it is the first to read.
+    pub states: Vec<StateId>,
+    /// What it computes that the backward pass reads.
+    pub saved: u64,
+    /// The gradients that it computes.
+    pub gradients: u64,
+    /// The most scratch that one of its kernels takes.
+    pub scratch: u64,
+    /// All that is in the arena during its forward pass; 0 if it has none.
+    pub forward_peak: u64,
+    /// All that is in the arena during its backward pass and update; 0 if it has none.
+    pub backward_peak: u64,
+    /// Whether something that it computes waits in memory for the backward pass.
+    pub kept: bool,
+    /// Whether something that it computes is computed again.
+    pub recomputed: bool,
+    /// Whether something that it computes goes to the swap file.
+    pub swapped: bool,
+}
+
+impl Report {
+    pub(crate) fn new(schedule: &Schedule, program: &Program) -> Self {
+        let mut report = Self {
+            lookahead: schedule.lookahead,
+            layers: vec![LayerReport::default(); schedule.problem.graph.layers.len()],
+            ..Self::default()
+        };
+        for transfer in &program.transfers {
+            let rows =
+                if transfer.from.addressing == Addressing::Shared { 1 } else { program.batch };
+            let bytes = transfer.from.bytes * u64::from(rows);
+            report.read_bytes += if transfer.from.space == Space::Disk { bytes } else { 0 };
+            report.written_bytes += if transfer.to.space == Space::Disk { bytes } else { 0 };
+        }
+        report.add_calls(schedule);
+        report.add_values(schedule);
+        report
+    }
+
+    fn add_calls(&mut self, schedule: &Schedule) {
+        let problem = schedule.problem;
+        let mut past_loss = false;
+        for (call, live) in schedule.calls.iter().zip(schedule.live_bytes()) {
+            let node = &problem.graph.nodes[call.node];
+            let layer = &mut self.layers[node.layer as usize];
+            past_loss |= node.phase == Phase::Backward;
+            let forward = !call.replay && (node.phase == Phase::Forward || !past_loss);
+            let peak = if forward { &mut layer.forward_peak } else { &mut layer.backward_peak };
+            *peak = live.max(*peak);
+            layer.scratch = layer.scratch.max(problem.scratch[call.node]);
+            if live > self.live_bytes {
+                (self.live_bytes, self.fullest_layer) = (live, node.layer as usize);
+            }
+        }
+    }
+
+    fn add_values(&mut self, schedule: &Schedule) {
+        let (problem, graph) = (schedule.problem, schedule.problem.graph);
+        let mut seen = vec![false; graph.values.len()];
+        let mut saved = vec![false; graph.values.len()];
+        for node in &graph.nodes {
+            for &id in &node.inputs {
+                saved[id.index()] |= node.phase == Phase::Backward;
+                if !std::mem::replace(&mut seen[id.index()], true) {
+                    self.layers[node.layer as usize].states.extend(graph.state(id));
+                }
+            }
+        }
+        for node in &graph.nodes {
+            let layer = &mut self.layers[node.layer as usize];
+            for &id in node.outputs.iter().filter(|&&id| graph.value(id).origin == Origin::Computed)
+            {
+                let recomputed =
+                    schedule.stays_of(id).any(|stay| stay.arrival == Arrival::Recomputed);
+                let swapped = schedule.is_swapped(id);
+                layer.recomputed |= recomputed;
+                layer.swapped |= swapped;
+                if node.phase == Phase::Backward {
+                    layer.gradients += problem.whole_bytes(id);
+                } else if saved[id.index()] {
+                    layer.saved += problem.whole_bytes(id);
+                    layer.kept |= problem.is_batched(id) && !recomputed && !swapped;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Tries sizes of stage and depths of lookahead, and keeps the best plan that fits.
+//!
+//! The search is bounded by counts, not by the clock, so one job always gets one plan.
+
+use tightfit_graph::ValueId;
+use tightfit_program::{Program, Space};
+
+use crate::cuts::{Cut, Cuts, Return};
+use crate::emit::emit;
+use crate::evict::Attempt;
+use crate::layout::{Layout, homes};
+use crate::problem::{PAGE, Problem};
+use crate::report::Report;
+use crate::{Job, Plan, stage};
+
+/// Stages are tried with these fractions of the budget, as shifts, and then with one node each.
+const STAGE_SHARES: [u32; 6] = [0, 1, 2, 3, 4, 6];
+const AUTOMATIC_LOOKAHEADS: [u32; 4] = [4, 2, 1, 0];
+/// How often a schedule that does not pack is made smaller.
+const SHRINKS: usize = 8;
+/// Without a disk, the smallest budget is sought by halving an interval this many times.
+const BISECTIONS: usize = 7;
+
+/// A program for one graph.
+#[derive(Clone)]
+struct Solution {
+    program: Program,
+    report: Report,
+    on_disk: Vec<bool>,
+    resident_bytes: u64,
+    seconds: f64,
+}
+
+impl Solution {
+    fn new(attempt: &Attempt, cuts: &Cuts, goal: u64) -> Self {
+        let schedule = attempt.schedule(cuts);
+        let live = schedule.live_bytes().into_iter().max().unwrap_or(0);
+        let layout = Layout::new(&schedule, &cuts.on_disk, goal.min(live + live / 100));
+        let program = emit(&schedule, &layout);
+        Self {
+            report: Report::new(&schedule, &program),
+            program,
+            on_disk: cuts.on_disk.clone(),
+            resident_bytes: schedule.resident_bytes,
+            seconds: schedule.seconds(),
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.program.capacity(Space::Host) + self.program.code_bytes()
+    }
+}
+
+/// The fastest plan that the search finds within `budget`.
+pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
+    let problems: Vec<Problem> = job.graphs.iter().map(|graph| Problem::new(job, graph)).collect();
+    let (first, others) = problems.split_first()?;
+    let floors: Vec<Solution> = others.iter().map(floor).collect();
+    let room =
+        floors.iter().map(|floor| floor.program.capacity(Space::Host) - floor.resident_bytes);
+    // Moving the residents' end can cost the others one more page of alignment.
+    let room = room.max().map_or(0, |bytes| bytes + PAGE);
+    let mut budget = budget.checked_sub(floors.iter().map(|f| f.program.code_bytes()).sum())?;
+
+    let all_resident = vec![false; job.states.iter().len()];
+    let mut solutions = vec![solve(first, budget, all_resident, Some(room))?];
+    for (problem, floor) in others.iter().zip(&floors) {
+        let earlier = solutions.last().expect("the first is there");
+        budget = (budget + floor.program.code_bytes()).checked_sub(earlier.program.code_bytes())?;
+        solutions.push(solve(problem, budget, earlier.on_disk.clone(), None)?);
+    }
+    Some(assemble(&problems, solutions))
+}
+
+pub(crate) fn smallest(job: &Job) -> Plan {
+    let problems: Vec<Problem> = job.graphs.iter().map(|graph| Problem::new(job, graph)).collect();
+    assemble(&problems, problems.iter().map(floor).collect())
+}
+
+fn assemble(problems: &[Problem], solutions: Vec<Solution>) -> Plan {
+    let homes = homes(&problems[0], &solutions[0].on_disk).0;
+    let finish = |(problem, mut solution): (&Problem, Solution)| {
+        solution.program.ops = problem.graph.nodes.iter().map(|node| node.op.clone()).collect();
+        (solution.program, solution.report)
+    };
+    let (programs, reports) = problems.iter().zip(solutions).map(finish).unzip();
+    Plan { programs, homes, reports }
+}
+
+/// The smallest program for a graph.
+fn floor(problem: &Problem) -> Solution {
+    let (job, stages) = (problem.job, &stage::cut(problem, 0));
+    let attempt = Attempt { problem, stages, lookahead: 0, room_for_others: None };
+    let movable = job.states.iter().map(|(id, _)| job.swap && problem.state_bytes(id) >= PAGE);
+    let mut cuts = Cuts::none(problem, movable.collect());
+    if job.swap {
+        // One row of one node is in memory at a time.
+        let values = (0..problem.graph.values.len() as u32).map(ValueId);
+        for value in values.filter(|&id| problem.whole_bytes(id) >= PAGE) {
+            cuts.add(Cut { value, after: 0, until: u32::MAX, by: Return::Load });
+        }
+        return Solution::new(&attempt, &cuts, u64::MAX);
+    }
+    let direct = Job { lookahead: Some(0), ..*job };
+    let problem = &Problem::new(&direct, problem.graph);
+    let mut best = Solution::new(&attempt, &cuts, u64::MAX);
+    let mut too_small = best.resident_bytes;
+    for _ in 0..BISECTIONS {
+        let budget = too_small.midpoint(best.bytes());
+        match solve(problem, budget, cuts.on_disk.clone(), None) {
+            Some(smaller) => best = smaller,
+            None => too_small = budget,
+        }
+    }
+    best
+}
+
+fn solve(
+    problem: &Problem,
+    budget: u64,
+    on_disk: Vec<bool>,
+    room_for_others: Option<u64>,
+) -> Option<Solution> {
+    let limits = STAGE_SHARES.iter().map(|share| budget >> share).chain([0]);
+    let mut stagings: Vec<_> = limits.map(|limit| stage::cut(problem, limit)).collect();
+    stagings.dedup();
+    let uncut = Cuts::none(problem, on_disk);
+    let best_of = |lookaheads: &[u32]| {
+        let mut best: Option<Solution> = None;
+        for stages in &stagings {
+            for &lookahead in lookaheads {
+                let attempt = Attempt { problem, stages, lookahead, room_for_others };
+                let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.seconds);
+                best = improve(&attempt, uncut.clone(), budget, to_beat).or(best);
+            }
+        }
+        best
+    };
+    match problem.job.lookahead {
+        None => best_of(&AUTOMATIC_LOOKAHEADS),
+        Some(depth) => {
+            let mut depths = std::iter::successors(Some(depth), |&n| (n > 0).then_some(n / 2));
+            depths.find_map(|depth| best_of(&[depth]))
+        }
+    }
+}
+
+/// A program within `budget`, if this attempt gives one that is faster than `to_beat`.
+fn improve(attempt: &Attempt, mut cuts: Cuts, budget: u64, to_beat: f64) -> Option<Solution> {
+    // Cuts only add time, though taking some back may win a little of it again.
+    let promising = |cuts: &Cuts, slack: f64| attempt.schedule(cuts).seconds() < to_beat * slack;
+    let mut cap = budget;
+    for shrink in 0..SHRINKS {
+        if !promising(&cuts, 1.0) || !attempt.fit(&mut cuts, cap) || !promising(&cuts, 1.1) {
+            return None;
+        }
+        attempt.relax(&mut cuts, cap);
+        let solution = Solution::new(attempt, &cuts, budget);
+        let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
+        let bytes = solution.bytes().max(others + solution.program.code_bytes());
+        if bytes <= budget {
+            return (solution.seconds < to_beat).then_some(solution);
+        }
+        // Holes come and go with each change, so aim for half the overshoot, and more each time.
+        let live = attempt.profile(&attempt.schedule(&cuts)).into_iter().max()?;
+        cap = live.checked_sub(((bytes - budget) * (shrink as u64 + 2)).div_ceil(4))?;
+    }
+    None
+}

@@ -1,0 +1,112 @@
+//! The instruction set.
+
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+use tightfit_kernels::Op;
+
+use crate::{Place, Space};
+
+/// One step of training or inference, with every address decided.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// The most rows that a run may have.
+    pub batch: u32,
+    /// The spaces that must be set aside, with their capacities in bytes.
+    pub spaces: Vec<(Space, u64)>,
+    /// What computations do. A recomputation shares its original's.
+    pub ops: Vec<Op>,
+    /// The operands of all computations.
+    pub places: Vec<Place>,
+    /// What transfers move.
+    pub transfers: Vec<Transfer>,
+    /// The instructions.
+    pub code: Vec<Instruction>,
+}
+
+impl Program {
+    /// The bytes of a space that the program may touch.
+    pub fn capacity(&self, space: Space) -> u64 {
+        self.spaces.iter().find(|(known, _)| *known == space).map_or(0, |&(_, bytes)| bytes)
+    }
+
+    /// The size of the tables that grow with the plan, which is all but `ops`.
+    pub fn code_bytes(&self) -> u64 {
+        (size_of_val(&*self.places) + size_of_val(&*self.transfers) + size_of_val(&*self.code))
+            as u64
+    }
+}
+
+/// A copy between spaces, made one tile at a time and at most once in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// The source.
+    pub from: Place,
+    /// The destination.
+    pub to: Place,
+    /// Rows in each tile. What all rows share is one tile of the whole batch.
+    pub tile_rows: u32,
+}
+
+/// An action, and what it is for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Instruction {
+    /// What to do.
+    pub action: Action,
+    /// The layer of the source model that it serves.
+    pub layer: u32,
+    /// The part of the step that it serves.
+    pub phase: Phase,
+}
+
+/// The part of a step that an instruction belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// The model and the loss.
+    Forward,
+    /// Gradients.
+    Backward,
+    /// A computation that was done before, and its result dropped.
+    Recompute,
+    /// Changes to weights and other state.
+    Update,
+}
+
+/// What an instruction does. Tiles are counted from the current one, which outside a loop is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// Runs the next instructions once for each tile of the batch. Loops do not nest.
+    Loop {
+        /// Rows in each tile; the last may have fewer.
+        tile_rows: u32,
+        /// How many instructions repeat.
+        len: u32,
+    },
+    /// Runs a kernel on the current tile.
+    Compute {
+        /// An index into [`Program::ops`].
+        op: u32,
+        /// Where its inputs, outputs and scratch start in [`Program::places`], in that order.
+        places: u32,
+        /// How many inputs it has.
+        inputs: u8,
+        /// How many outputs it has.
+        outputs: u8,
+    },
+    /// Starts moving some tiles of a transfer, skipping any that the batch is too short for.
+    Start {
+        /// An index into [`Program::transfers`].
+        transfer: u32,
+        /// The first of them.
+        ahead: u32,
+        /// How many.
+        count: u32,
+    },
+    /// Waits until the earlier tiles of a transfer have arrived.
+    Wait {
+        /// An index into [`Program::transfers`].
+        transfer: u32,
+        /// The first tile that is not waited for.
+        before: i32,
+    },
+}

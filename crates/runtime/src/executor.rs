@@ -1,0 +1,153 @@
+//! Runs programs on this machine.
+
+use std::error::Error;
+use std::io;
+use std::ops::Range;
+
+use memmap2::MmapMut;
+use tightfit_files::ScratchFile;
+use tightfit_kernels::Level;
+use tightfit_program::{Arena, Compute, Environment, Machine, Move, Place, Program, Space, Span};
+
+use crate::RunError;
+use crate::float_mode::FlushToZero;
+use crate::mover::{Mover, Session};
+use crate::pool::Pool;
+
+/// The samples and results of a batch. Its methods are called on the transfer thread.
+pub trait Feed: Send {
+    /// Fills `out` with some rows of an input column. A row may be asked for again.
+    fn read(
+        &mut self,
+        column: usize,
+        rows: Range<usize>,
+        out: &mut [f32],
+    ) -> Result<(), Box<dyn Error + Send + Sync>>;
+
+    /// Takes the next rows of an output column.
+    fn write(
+        &mut self,
+        column: usize,
+        rows: Range<usize>,
+        values: &[f32],
+    ) -> Result<(), Box<dyn Error + Send + Sync>>;
+}
+
+/// What changes from one run to the next.
+pub struct Batch<'a> {
+    /// How many samples there are.
+    pub rows: u32,
+    /// The values of the graph's scalars.
+    pub scalars: &'a [f32],
+    /// The key of the random numbers.
+    pub seed: u64,
+    /// The samples, and the taker of results.
+    pub feed: &'a mut dyn Feed,
+}
+
+/// The programs of a job, with their arena, swap file and threads.
+pub struct Executor {
+    programs: Vec<Program>,
+    level: Level,
+    pool: Pool,
+    mover: Mover,
+    arena: Arena,
+    /// Last, so that the threads end before it is unmapped.
+    _memory: MmapMut,
+}
+
+impl Executor {
+    /// Takes all the memory that `programs` will use.
+    ///
+    /// They must be the planner's: what keeps kernels and transfers apart is their waits, which
+    /// its checker verifies. `swap` is needed if any uses the disk.
+    pub fn new(
+        programs: Vec<Program>,
+        threads: usize,
+        swap: Option<ScratchFile>,
+    ) -> io::Result<Self> {
+        let bytes = programs.iter().map(|program| program.capacity(Space::Host)).max().unwrap_or(0);
+        let mut memory = map_arena(bytes).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("cannot map an arena of {bytes} bytes: {cause}"))
+        })?;
+        let arena = Arena::new(bytemuck::cast_slice_mut(&mut memory));
+        let transfers = programs.iter().map(|program| program.transfers.len()).max().unwrap_or(0);
+        let (pool, mover) = (Pool::new(threads)?, Mover::new(arena, swap, transfers)?);
+        Ok(Self { programs, level: Level::new(), pool, mover, arena, _memory: memory })
+    }
+
+    /// Runs one of the programs. Nothing is allocated.
+    pub fn run(&mut self, program: usize, batch: Batch<'_>) -> Result<(), RunError> {
+        let _mode = FlushToZero::enter();
+        let program = &self.programs[program];
+        let Batch { rows, scalars, seed, feed } = batch;
+        let environment = Environment { level: self.level, workers: &self.pool, scalars, seed };
+        // SAFETY: the session is dropped here, and the program's waits keep transfers apart.
+        let transfers = unsafe { self.mover.session(feed) };
+        program.run(rows, &mut Host { program, arena: self.arena, environment, transfers })
+    }
+
+    /// Copies part of a lasting tensor out of its home, from element `first` on.
+    pub fn read(&mut self, home: Place, first: usize, out: &mut [f32]) -> Result<(), RunError> {
+        let span = part(home, first, out.len());
+        if span.space == Space::Disk {
+            return self.mover.read_swap(out, span.start);
+        }
+        // SAFETY: between runs, nothing else uses the arena.
+        out.copy_from_slice(unsafe { self.arena.locate(span)?.as_ref() });
+        Ok(())
+    }
+
+    /// Overwrites part of a lasting tensor in its home, from element `first` on.
+    pub fn write(&mut self, home: Place, first: usize, values: &[f32]) -> Result<(), RunError> {
+        let span = part(home, first, values.len());
+        if span.space == Space::Disk {
+            return self.mover.write_swap(values, span.start);
+        }
+        // SAFETY: between runs, nothing else uses the arena.
+        unsafe { self.arena.locate(span)?.as_mut() }.copy_from_slice(values);
+        Ok(())
+    }
+}
+
+fn part(home: Place, first: usize, len: usize) -> Span {
+    let [start, end] = [first, first + len].map(|element| (element * size_of::<f32>()) as u64);
+    assert!(end <= home.bytes, "elements {first}..+{len} are outside {home:?}");
+    Span { space: home.space, start: home.offset + start, end: home.offset + end }
+}
+
+fn map_arena(bytes: u64) -> io::Result<MmapMut> {
+    let len = usize::try_from(bytes.max(1).next_multiple_of(64)).map_err(io::Error::other)?;
+    let mut memory = MmapMut::map_anon(len)?;
+    // Huge pages never reach outside a mapping, and all of this one is in the budget.
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    // Pages are taken now, so that no step faults and a lack of memory shows before any work.
+    memory.iter_mut().step_by(4096).for_each(|byte| *std::hint::black_box(byte) = 0);
+    Ok(memory)
+}
+
+struct Host<'a> {
+    program: &'a Program,
+    arena: Arena,
+    environment: Environment<'a>,
+    transfers: Session<'a>,
+}
+
+impl Machine for Host<'_> {
+    type Error = RunError;
+
+    fn compute(&mut self, compute: Compute<'_>) -> Result<(), RunError> {
+        let op = &self.program.ops[compute.op as usize];
+        // SAFETY: the executor owns the arena, and the program has waited for the operands.
+        Ok(unsafe { self.arena.compute(op, compute, self.environment) }?)
+    }
+
+    fn start(&mut self, request: Move) -> Result<(), RunError> {
+        self.transfers.start(request)
+    }
+
+    fn wait(&mut self, transfer: u32, tiles: u32) -> Result<(), RunError> {
+        self.transfers.wait(transfer, tiles)
+    }
+}

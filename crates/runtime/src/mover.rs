@@ -1,0 +1,207 @@
+//! The thread that carries out transfers, in the order in which they were started.
+
+use std::collections::VecDeque;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use tightfit_files::ScratchFile;
+use tightfit_program::{Arena, BadOperands, Move, Space};
+
+use crate::pool::spin_until;
+use crate::{Feed, RunError};
+
+/// Starting more than this blocks until one is done, which keeps the queue from allocating.
+const QUEUE_LEN: usize = 256;
+
+/// A feed that [`Session`] keeps borrowed for as long as requests carry it.
+#[derive(Clone, Copy)]
+struct Lent(NonNull<dyn Feed>);
+
+// SAFETY: `Feed` is `Send`, and only the mover's thread uses it while it is lent.
+unsafe impl Send for Lent {}
+
+struct Queue {
+    /// The first stays here while it is carried out.
+    requests: VecDeque<(Move, Lent)>,
+    failure: Option<RunError>,
+    closing: bool,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    /// For each transfer, how many tiles have arrived in this run.
+    arrived: Box<[AtomicU32]>,
+    swap: Mutex<Option<ScratchFile>>,
+    arena: Arena,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    fn wait_until(&self, ready: impl Fn(&Queue) -> bool) -> MutexGuard<'_, Queue> {
+        let waited = self.changed.wait_while(lock(&self.queue), |queue| !ready(queue));
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self) {
+        loop {
+            let queue = self.wait_until(|queue| queue.closing || !queue.requests.is_empty());
+            let Some(&(request, feed)) = queue.requests.front() else { return };
+            drop(queue);
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.carry_out(request, feed)));
+            let mut queue = lock(&self.queue);
+            queue.requests.pop_front();
+            match outcome
+                .unwrap_or_else(|_| Err(RunError::Feed("reading a sample panicked".into())))
+            {
+                Ok(()) => {
+                    self.arrived[request.transfer as usize].store(request.tile.index + 1, Release)
+                }
+                Err(error) => {
+                    queue.failure = Some(error);
+                    queue.requests.clear();
+                }
+            }
+            drop(queue);
+            self.changed.notify_all();
+        }
+    }
+
+    fn carry_out(&self, Move { tile, from, to, .. }: Move, mut feed: Lent) -> Result<(), RunError> {
+        let rows = tile.first_row as usize..(tile.first_row + tile.rows) as usize;
+        // SAFETY: the session that queued this request still holds the feed's borrow.
+        let feed = unsafe { feed.0.as_mut() };
+        if to.space == Space::Host {
+            // SAFETY: the program leaves a destination alone until it has waited for it.
+            let target = unsafe { self.arena.locate(to)?.as_mut() };
+            return match from.space {
+                Space::Disk => self.read_swap(target, from.start),
+                Space::Input(column) => {
+                    feed.read(column.into(), rows, target).map_err(RunError::Feed)
+                }
+                Space::Host | Space::Output(_) => Err(BadOperands.into()),
+            };
+        }
+        // SAFETY: the program does not write a source until it has waited for the transfer.
+        let source = unsafe { self.arena.locate(from)?.as_ref() };
+        match to.space {
+            Space::Disk => self.write_swap(source, to.start),
+            Space::Output(column) => {
+                feed.write(column.into(), rows, source).map_err(RunError::Feed)
+            }
+            Space::Host | Space::Input(_) => Err(BadOperands.into()),
+        }
+    }
+
+    fn read_swap(&self, out: &mut [f32], offset: u64) -> Result<(), RunError> {
+        let mut swap = lock(&self.swap);
+        Ok(swap
+            .as_mut()
+            .ok_or(BadOperands)?
+            .read_exact_at(bytemuck::cast_slice_mut(out), offset)?)
+    }
+
+    fn write_swap(&self, floats: &[f32], offset: u64) -> Result<(), RunError> {
+        let mut swap = lock(&self.swap);
+        Ok(swap.as_mut().ok_or(BadOperands)?.write_all_at(bytemuck::cast_slice(floats), offset)?)
+    }
+}
+
+pub(crate) struct Mover {
+    shared: Arc<Shared>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Mover {
+    /// Serves programs with at most `transfers` transfers.
+    pub(crate) fn new(
+        arena: Arena,
+        swap: Option<ScratchFile>,
+        transfers: usize,
+    ) -> io::Result<Self> {
+        let requests = VecDeque::with_capacity(QUEUE_LEN);
+        let shared = Arc::new(Shared {
+            queue: Mutex::new(Queue { requests, failure: None, closing: false }),
+            changed: Condvar::new(),
+            arrived: (0..transfers).map(|_| AtomicU32::new(0)).collect(),
+            swap: Mutex::new(swap),
+            arena,
+        });
+        let served = Arc::clone(&shared);
+        let thread =
+            thread::Builder::new().name("tightfit-move".into()).spawn(move || served.serve())?;
+        Ok(Self { shared, thread: Some(thread) })
+    }
+
+    pub(crate) fn read_swap(&self, out: &mut [f32], offset: u64) -> Result<(), RunError> {
+        self.shared.read_swap(out, offset)
+    }
+
+    pub(crate) fn write_swap(&self, floats: &[f32], offset: u64) -> Result<(), RunError> {
+        self.shared.write_swap(floats, offset)
+    }
+
+    /// Begins the transfers of one run.
+    ///
+    /// # Safety
+    /// The arena must outlive the session, which must be dropped. From the start of a transfer to
+    /// the wait for it, nothing else may use its destination or write its source.
+    pub(crate) unsafe fn session<'a>(&'a mut self, feed: &'a mut (dyn Feed + 'a)) -> Session<'a> {
+        self.shared.arrived.iter().for_each(|tiles| tiles.store(0, Release));
+        // SAFETY: only the lifetime changes, and dropping the session ends every use.
+        let feed = unsafe {
+            std::mem::transmute::<NonNull<dyn Feed + 'a>, NonNull<dyn Feed>>(NonNull::from(feed))
+        };
+        Session { shared: &self.shared, feed: Lent(feed) }
+    }
+}
+
+impl Drop for Mover {
+    fn drop(&mut self) {
+        lock(&self.shared.queue).closing = true;
+        self.shared.changed.notify_all();
+        // The thread catches panics, and reports them as failures.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// The transfers of one run.
+pub(crate) struct Session<'a> {
+    shared: &'a Shared,
+    feed: Lent,
+}
+
+impl Session<'_> {
+    pub(crate) fn start(&mut self, request: Move) -> Result<(), RunError> {
+        let mut queue = self.shared.wait_until(|queue| queue.requests.len() < QUEUE_LEN);
+        queue.failure.take().map_or(Ok(()), Err)?;
+        queue.requests.push_back((request, self.feed));
+        drop(queue);
+        self.shared.changed.notify_all();
+        Ok(())
+    }
+
+    pub(crate) fn wait(&mut self, transfer: u32, tiles: u32) -> Result<(), RunError> {
+        let arrived = || self.shared.arrived[transfer as usize].load(Acquire) >= tiles;
+        if spin_until(arrived) {
+            return Ok(());
+        }
+        let mut queue = self.shared.wait_until(|queue| arrived() || queue.requests.is_empty());
+        queue.failure.take().map_or(Ok(()), Err)?;
+        if arrived() { Ok(()) } else { Err(BadOperands.into()) }
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.shared.wait_until(|queue| queue.requests.is_empty()).failure = None;
+    }
+}
