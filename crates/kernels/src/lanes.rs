@@ -43,7 +43,8 @@ pub(crate) fn vectors(len: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(LANES)).map(|vector| vector * LANES)
 }
 
-/// The larger of each pair, or NaN if either is.
+/// The larger of each pair, or NaN if either is. A tie gives `b`, which is also the quicker
+/// place for a running maximum.
 #[inline(always)]
 pub(crate) fn maximum<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
     a.simd_eq(a).select(a.simd_gt(b).select(a, b), a)

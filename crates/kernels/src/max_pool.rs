@@ -5,10 +5,13 @@ use core::ops::Range;
 use fearless_simd::{f32x16, prelude::*, u32x16};
 use serde::{Deserialize, Serialize};
 
-use crate::lanes::{LANES, load, store, vectors};
+use crate::lanes::{LANES, load, maximum, store};
 use crate::share::with_simd;
 use crate::tasks::for_each_band;
 use crate::{Call, Kernel, Window};
+
+/// Vectors of channels that are searched side by side, to share the cost of finding a tap.
+const STRIP: usize = 4;
 
 /// `[x] -> y`, or with `gradient`, `[x, dy] -> dx`. All are channels-last.
 ///
@@ -89,31 +92,47 @@ impl MaxPool {
         Taps { first: start + skipped * step - padding, count: reached.saturating_sub(skipped) }
     }
 
-    /// For a vector of channels of one window: the largest values, and the offset in `image` of
-    /// the vector that each came from.
+    /// For `N` vectors of channels of one window: the largest values, and for each the offset in
+    /// `image` of its tap's first channel.
     #[inline(always)]
-    fn search<S: Simd>(
+    fn search<S: Simd, const N: usize>(
         &self,
         simd: S,
         image: &[f32],
         [down, across]: [Taps; 2],
         channel: usize,
-    ) -> (f32x16<S>, u32x16<S>) {
+    ) -> ([f32x16<S>; N], [[u32; LANES]; N]) {
         let [line_step, pixel_step] = self.window.dilation;
-        let first = down.first * self.line_len() + across.first * self.channels + channel;
-        let mut best = f32x16::splat(simd, f32::NEG_INFINITY);
-        let mut winners = u32x16::splat(simd, first as u32);
+        let first = down.first * self.line_len() + across.first * self.channels;
+        let mut best = [f32x16::splat(simd, f32::NEG_INFINITY); N];
+        let mut winners = [[first as u32; LANES]; N];
         for line in 0..down.count {
             let start = first + line * line_step * self.line_len();
             for pixel in 0..across.count {
-                let at = start + pixel * pixel_step * self.channels;
-                let value = load(simd, image, at);
-                let wins = value.simd_gt(best) | !value.simd_eq(value);
-                best = wins.select(value, best);
-                winners = wins.select(u32x16::splat(simd, at as u32), winners);
+                let tap = start + pixel * pixel_step * self.channels;
+                // Only a single vector may be ragged.
+                let (source, at) = if N == 1 {
+                    (image, tap + channel)
+                } else {
+                    (&image[tap + channel..][..N * LANES], 0)
+                };
+                for (vector, (best, winners)) in best.iter_mut().zip(&mut winners).enumerate() {
+                    let value = load(simd, source, at + vector * LANES);
+                    let (old, new) =
+                        (u32x16::load_array(simd, *winners), u32x16::splat(simd, tap as u32));
+                    let by_size = value.simd_gt(*best).select(new, old);
+                    value.simd_eq(value).select(by_size, new).store_array(winners);
+                    *best = maximum(value, *best);
+                }
             }
         }
         (best, winners)
+    }
+
+    /// The channels that fill whole strips; none where a strip would not fit in the registers.
+    #[inline(always)]
+    fn in_strips<S: Simd>(&self) -> usize {
+        if S::f32s::LEN < 8 { 0 } else { self.channels - self.channels % (STRIP * LANES) }
     }
 
     /// Computes `y`, which is these lines of the output, counted through all images.
@@ -125,9 +144,17 @@ impl MaxPool {
             let down = self.taps(0, line % height);
             for column in 0..width {
                 let taps = [down, self.taps(1, column)];
-                for channel in vectors(self.channels) {
-                    let (best, _) = self.search(simd, image, taps, channel);
-                    store(best, y, (index * width + column) * self.channels + channel);
+                let (pixel, mut channel) = ((index * width + column) * self.channels, 0);
+                while channel < self.in_strips::<S>() {
+                    for best in self.search::<S, STRIP>(simd, image, taps, channel).0 {
+                        store(best, y, pixel + channel);
+                        channel += LANES;
+                    }
+                }
+                while channel < self.channels {
+                    let ([best], _) = self.search(simd, image, taps, channel);
+                    store(best, y, pixel + channel);
+                    channel += LANES;
                 }
             }
         }
@@ -162,22 +189,42 @@ impl MaxPool {
                     }
                     let pixel = (image * output[0] + line) * output[1] + column;
                     let dy = &dy[pixel * self.channels..][..self.channels];
-                    for (vector, dy) in dy.chunks(LANES).enumerate() {
-                        let (_, winners) =
-                            self.search(simd, pixels, [down, across], vector * LANES);
-                        scatter(&winners.to_array(), dy, origin, dx);
-                    }
+                    self.route(simd, pixels, [down, across], dy, origin, dx);
                 }
             }
         }
         dx[cleared..].fill(0.0);
     }
+
+    /// Adds the gradient of one window to its winners. `origin` is where `image` starts in `dx`,
+    /// and wraps if that is before the band.
+    #[inline(always)]
+    fn route<S: Simd>(
+        &self,
+        simd: S,
+        image: &[f32],
+        taps: [Taps; 2],
+        dy: &[f32],
+        origin: usize,
+        dx: &mut [f32],
+    ) {
+        let mut channel = 0;
+        while channel < self.in_strips::<S>() {
+            let (_, winners) = self.search::<S, STRIP>(simd, image, taps, channel);
+            scatter(winners.as_flattened(), &dy[channel..], origin.wrapping_add(channel), dx);
+            channel += STRIP * LANES;
+        }
+        while channel < self.channels {
+            let (_, [winners]) = self.search(simd, image, taps, channel);
+            scatter(&winners, &dy[channel..], origin.wrapping_add(channel), dx);
+            channel += LANES;
+        }
+    }
 }
 
-/// Adds each lane of `dy` to its winner, unless that is in another band. `origin` is where the
-/// image starts in `dx`, and wraps if that is before the band.
-#[inline(always)]
-fn scatter(winners: &[u32; LANES], dy: &[f32], origin: usize, dx: &mut [f32]) {
+/// Adds each of `dy` to its channel of the winning tap, unless that is in another band.
+#[inline(never)]
+fn scatter(winners: &[u32], dy: &[f32], origin: usize, dx: &mut [f32]) {
     for (lane, (&winner, dy)) in winners.iter().zip(dy).enumerate() {
         if let Some(dx) = dx.get_mut(origin.wrapping_add(winner as usize + lane)) {
             *dx += dy;

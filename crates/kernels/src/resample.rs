@@ -10,7 +10,7 @@ use crate::share::with_simd;
 use crate::tasks::{Block, for_each_block};
 use crate::{Call, Kernel};
 
-/// Vectors that are summed side by side, to share the cost of reading a tap.
+/// Vectors, or single floats, that are summed side by side, to share the cost of reading a tap.
 const STRIP: usize = 4;
 
 /// `[x] -> y`, where `y[o, j, i]` sums `weight * x[o, source, i]` over the taps of `j`, in order.
@@ -32,8 +32,8 @@ pub struct Resample {
 
 impl Kernel for Resample {
     fn work(&self) -> u64 {
-        let per_tap = (4 * self.inner).max(60);
-        (self.outer * (self.taps.len() * per_tap + self.ends.len() * 8 * self.inner)) as u64
+        let per_tap = (3 * self.inner).max(30);
+        (self.outer * (self.taps.len() * per_tap + self.ends.len() * 5 * self.inner)) as u64
     }
 
     fn run(&self, call: Call<'_, '_>) {
@@ -43,10 +43,15 @@ impl Kernel for Resample {
         assert_eq!(y.len(), outer * self.ends.len() * self.inner, "length of y");
         assert!(self.taps.iter().all(|tap| (tap.0 as usize) < self.extent), "a tap is outside x");
         let (level, work) = (call.level, self.work() * call.rows as u64);
-        for_each_block(call.workers, work, y, self.inner, &|block, target| match self.inner {
-            1 => self.sum_floats(x, block, target),
-            _ => with_simd!(level, simd => self.sum_lines(simd, x, &block, target)),
-        });
+        if self.inner == 1 {
+            for_each_block(call.workers, work, y, self.ends.len(), &|block, target| {
+                self.sum_floats(x, &block, target);
+            });
+        } else {
+            for_each_block(call.workers, work, y, self.inner, &|block, target| {
+                with_simd!(level, simd => self.sum_lines(simd, x, &block, target));
+            });
+        }
     }
 }
 
@@ -69,10 +74,34 @@ impl Resample {
         )
     }
 
-    fn sum_floats(&self, x: &[f32], block: Block, target: &mut [f32]) {
-        for (y, (start, taps)) in target.iter_mut().zip(self.lines_from(block.lines.start)) {
-            let terms = taps.iter().map(|&(source, weight)| weight * x[start + source as usize]);
-            *y = terms.fold(0.0, |sum, term| sum + term);
+    /// Computes a block of `y`, seen as `[outer, positions]`.
+    fn sum_floats(&self, x: &[f32], block: &Block, target: &mut [f32]) {
+        let (width, mut x) = (block.columns.len(), &x[block.lines.start * self.extent..]);
+        let mut strips = target.chunks_exact_mut(STRIP * width);
+        for strip in &mut strips {
+            self.sum_side_by_side::<STRIP>(x, block, strip);
+            x = &x[STRIP * self.extent..];
+        }
+        for line in strips.into_remainder().chunks_exact_mut(width) {
+            self.sum_side_by_side::<1>(x, block, line);
+            x = &x[self.extent..];
+        }
+    }
+
+    /// Computes the block's columns for the first `N` lines of `x`.
+    fn sum_side_by_side<const N: usize>(&self, x: &[f32], block: &Block, target: &mut [f32]) {
+        let lines: [_; N] = core::array::from_fn(|line| &x[line * self.extent..][..self.extent]);
+        let width = block.columns.len();
+        for (column, (_, taps)) in (0..width).zip(self.lines_from(block.columns.start)) {
+            let mut sums = [0.0; N];
+            for &(source, weight) in taps {
+                for (sum, line) in sums.iter_mut().zip(lines) {
+                    *sum += line[source as usize] * weight;
+                }
+            }
+            for (line, sum) in sums.into_iter().enumerate() {
+                target[line * width + column] = sum;
+            }
         }
     }
 

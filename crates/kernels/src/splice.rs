@@ -35,7 +35,7 @@ pub struct Part {
 
 impl Kernel for Splice {
     fn work(&self) -> u64 {
-        (self.lines * (12 * self.width + 60 * self.parts.len())) as u64
+        (self.lines * (7 * self.width + 20 * self.parts.len())) as u64
     }
 
     fn run(&self, call: Call<'_, '_>) {

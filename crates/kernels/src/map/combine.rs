@@ -17,7 +17,7 @@ pub(super) fn accumulate(level: Level, kind: FoldKind, totals: &mut [f32], value
     for (total, &value) in last_totals.iter_mut().zip(last_values) {
         match kind {
             FoldKind::Sum => *total += value,
-            FoldKind::Max if *total > value || total.is_nan() => {}
+            FoldKind::Max if *total >= value || total.is_nan() => {}
             FoldKind::Max => *total = value,
         }
     }
@@ -51,6 +51,8 @@ trait Kind {
     const IDENTITY: f32;
 
     fn combine<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S>;
+
+    fn across<S: Simd>(lanes: f32x16<S>) -> f32;
 }
 
 struct Sum;
@@ -62,6 +64,11 @@ impl Kind for Sum {
     fn combine<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
         a + b
     }
+
+    #[inline(always)]
+    fn across<S: Simd>(lanes: f32x16<S>) -> f32 {
+        lanes.reduce_sum()
+    }
 }
 
 struct Max;
@@ -71,7 +78,12 @@ impl Kind for Max {
 
     #[inline(always)]
     fn combine<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
-        maximum(a, b)
+        maximum(b, a)
+    }
+
+    #[inline(always)]
+    fn across<S: Simd>(lanes: f32x16<S>) -> f32 {
+        if lanes.simd_eq(lanes).all_true() { lanes.reduce_max() } else { f32::NAN }
     }
 }
 
@@ -99,10 +111,7 @@ fn collapse_runs<S: Simd, K: Kind>(simd: S, values: &[f32], len: usize, target: 
         for &vector in values[start..start + last].as_chunks::<LANES>().0 {
             total = K::combine(total, f32x16::load_array(simd, vector));
         }
-        total = K::combine(total, total.rotate_elements_left::<8>());
-        total = K::combine(total, total.rotate_elements_left::<4>());
-        total = K::combine(total, total.rotate_elements_left::<2>());
-        *target = K::combine(total, total.rotate_elements_left::<1>())[0];
+        *target = K::across(total);
     }
 }
 

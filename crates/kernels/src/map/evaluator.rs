@@ -5,8 +5,9 @@ use core::marker::PhantomData;
 use fearless_simd::Level;
 
 use super::arithmetic::{self, Operand, Target};
-use super::plan::{Home, NEW_CHUNK, NEW_TASK, Plan};
+use super::plan::{Home, Plan};
 use super::space::Chunk;
+use super::step_set::StepSet;
 use super::{Map, Step, gather, random};
 use crate::lanes::LANES;
 use crate::share::Shared;
@@ -95,28 +96,26 @@ impl<'a> Evaluator<'a> {
     /// Each target must be valid for reading and writing `chunk.len` floats.
     unsafe fn run(&mut self, chunk: &Chunk, targets: &[*mut f32]) {
         let Tile { map, plan, level, .. } = *self.tile;
-        let mut events = if self.len == 0 { NEW_TASK | NEW_CHUNK } else { NEW_CHUNK };
+        let mut stale =
+            if self.len == 0 { StepSet::first(map.steps.len()) } else { plan.staleness.varying };
         self.len = chunk.len;
         for (input, seen) in self.seen[..map.inputs.len()].iter_mut().enumerate() {
             let offset = plan.cut.offset(chunk, &plan.space.input_strides[input]);
             if offset != seen.0 || chunk.len > seen.1 {
                 *seen = (offset, chunk.len);
-                events |= 1 << input;
+                stale |= plan.staleness.dependents[input];
             }
         }
-        for (index, step) in map.steps.iter().enumerate() {
-            if let Step::Previous(output) = *step {
+        for index in plan.staleness.previous {
+            if let Step::Previous(output) = map.steps[index] {
                 // SAFETY: the caller's promise. Nothing is written to it before this loop ends.
                 let old =
                     unsafe { core::slice::from_raw_parts(targets[usize::from(output)], chunk.len) };
                 self.padded_room(index)[..chunk.len].copy_from_slice(old);
             }
         }
-        for (index, step) in map.steps.iter().enumerate() {
-            if plan.triggers[index] & events == 0 {
-                continue;
-            }
-            let step = match *step {
+        for index in stale {
+            let step = match map.steps[index] {
                 Step::Previous(_) => continue,
                 Step::Input(input) => {
                     self.load(index, usize::from(input), chunk);

@@ -26,6 +26,10 @@ pub(super) fn gather(
             return;
         }
     };
+    if plane.pitch == 0 && plane.lines > 1 {
+        gather(level, source, &[plane.width], &[plane.step], target);
+        return repeat(&mut target[..plane.lines * plane.width], plane.width);
+    }
     match plane.step {
         0 => with_simd!(level, simd => plane.broadcast(simd, source, target)),
         1 => with_simd!(level, simd => plane.copy(simd, source, target)),
@@ -33,6 +37,14 @@ pub(super) fn gather(
             with_simd!(level, simd => plane.transpose(simd, source, target));
         }
         _ => plane.pick(source, target),
+    }
+}
+
+/// Fills `target` with copies of its first `filled` floats.
+fn repeat(target: &mut [f32], mut filled: usize) {
+    while filled < target.len() {
+        target.copy_within(..filled.min(target.len() - filled), filled);
+        filled *= 2;
     }
 }
 

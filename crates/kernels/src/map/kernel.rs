@@ -2,7 +2,7 @@
 
 use super::evaluator::{Evaluator, Tile};
 use super::fold::{Folding, Leaves};
-use super::plan::{NEW_CHUNK, Plan};
+use super::plan::Plan;
 use super::{Binary, Map, Step, Unary};
 use crate::lanes::{LANES, aligned};
 use crate::reduction::reduce;
@@ -86,24 +86,19 @@ fn store_all(tile: &Tile<'_>, workers: &dyn Workers, work: u64, scratch: &mut [f
 /// done on an operand that repeats from line to line, and a line is longer than a chunk.
 fn period(map: &Map, plan: &Plan) -> usize {
     let axis = plan.cut.axis;
-    let mut reusable = 0;
-    for (step, &triggers) in map.steps.iter().zip(&plan.triggers) {
-        if step.is_arithmetic() && triggers & NEW_CHUNK == 0 {
-            reusable |= triggers;
-        }
-    }
     let wide = |input: usize| {
-        let strides = &plan.space.input_strides[input];
-        reusable >> input & 1 == 1 && strides[axis] != 0 && strides[axis - 1] == 0
+        let (strides, mut steps) =
+            (&plan.space.input_strides[input], plan.staleness.dependents[input]);
+        strides[axis] != 0
+            && strides[axis - 1] == 0
+            && steps.any(|step| map.steps[step].is_arithmetic())
     };
     if axis > 0 && (0..map.inputs.len()).any(wide) { plan.cut.blocks } else { 1 }
 }
 
 fn row_work(map: &Map, plan: &Plan) -> u64 {
-    let steps = map.steps.iter().zip(plan.triggers);
-    let varying = steps.filter(|&(_, triggers)| triggers & NEW_CHUNK != 0);
-    let computing: u64 = varying.map(|(&step, _)| point_work(map, step)).sum();
-    let storing = map.results.len() as u64 * if map.fold.is_some() { 3 } else { 6 };
+    let computing: u64 = plan.staleness.varying.map(|step| point_work(map, map.steps[step])).sum();
+    let storing = map.results.len() as u64 * if map.fold.is_some() { 3 } else { 4 };
     plan.space.points(1..plan.space.rank) as u64 * (computing + storing)
 }
 
@@ -114,8 +109,9 @@ fn point_work(map: &Map, step: Step) -> u64 {
             _ => 5,
         },
         Step::Previous(_) | Step::Unary(Unary::Sqrt, _) | Step::Binary(Binary::Div, ..) => 5,
-        Step::Uniform(_) | Step::Unary(Unary::Exp | Unary::Expm1, _) => 12,
-        Step::Unary(Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid | Unary::Erf, _) => 20,
+        Step::Uniform(_) | Step::Unary(Unary::Exp | Unary::Expm1, _) => 15,
+        Step::Unary(Unary::Log | Unary::Log1p | Unary::Tanh | Unary::Sigmoid, _) => 20,
+        Step::Unary(Unary::Erf, _) => 35,
         Step::Unary(Unary::Sin | Unary::Cos, _) => 500,
         Step::Binary(Binary::Pow, ..) => 2000,
         _ => 3,

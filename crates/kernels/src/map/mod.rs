@@ -13,6 +13,8 @@ mod math;
 mod plan;
 mod random;
 mod space;
+mod staleness;
+mod step_set;
 
 use alloc::vec::Vec;
 

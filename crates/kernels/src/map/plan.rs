@@ -2,19 +2,13 @@
 //! and when they go stale. It is cheap enough to make anew for each call.
 
 use super::space::{Cut, Space};
+use super::staleness::Staleness;
 use super::{Map, Step};
 use crate::lanes::LANES;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
 
 /// Points in a chunk of a fold. It shapes the order of summation, so it ignores the steps.
 const FOLD_CHUNK: usize = 512;
-
-/// Events that make a step stale. Bit `i` stands for input `i` having moved.
-pub(super) type Triggers = u32;
-/// A task has begun.
-pub(super) const NEW_TASK: Triggers = 1 << MAX_INPUTS;
-/// A chunk has begun.
-pub(super) const NEW_CHUNK: Triggers = 2 << MAX_INPUTS;
 
 /// Where a step's values are.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +26,7 @@ pub(super) enum Home {
 pub(super) struct Plan {
     pub(super) space: Space,
     pub(super) cut: Cut,
-    pub(super) triggers: [Triggers; Map::MAX_STEPS],
+    pub(super) staleness: Staleness,
     pub(super) homes: [Home; Map::MAX_STEPS],
     registers: usize,
     steps: usize,
@@ -44,10 +38,10 @@ impl Plan {
     pub(super) fn new(map: &Map, rows: usize) -> Self {
         validate(map);
         let space = Space::new(map, rows);
-        let triggers = triggers(map);
-        let cut = Cut::new(&space, chunk_points(map, &triggers), map.likely_rows());
+        let staleness = Staleness::new(map);
+        let cut = Cut::new(&space, chunk_points(map, &staleness), map.likely_rows());
         let homes = [Home::Slot; Map::MAX_STEPS];
-        let mut plan = Self { space, cut, triggers, homes, registers: 0, steps: map.steps.len() };
+        let mut plan = Self { space, cut, staleness, homes, registers: 0, steps: map.steps.len() };
         plan.assign_homes(map);
         plan
     }
@@ -76,13 +70,14 @@ impl Plan {
         }
         map.results.iter().for_each(|&result| last_use[usize::from(result)] = u8::MAX);
 
+        let Staleness { varying, cached, .. } = self.staleness;
         let mut free = 0_u64;
         for (index, step) in map.steps.iter().enumerate() {
-            let transient = self.triggers[index] & NEW_CHUNK != 0;
+            let transient = varying.contains(index);
             let output = map.results.iter().position(|&result| usize::from(result) == index);
             self.homes[index] = match (*step, output) {
                 (Step::Previous(_), _) => self.homes[index],
-                _ if self.triggers[index] == NEW_TASK => Home::Slot,
+                _ if !transient && !cached.contains(index) => Home::Slot,
                 (Step::Input(input), _) if self.is_dense(input) => Home::Input,
                 (_, Some(output)) if transient && map.fold.is_none() && step.is_arithmetic() => {
                     Home::Output(output as u8)
@@ -97,7 +92,7 @@ impl Plan {
             step.for_each_operand(|operand| {
                 if let Home::Register(register) = self.homes[operand]
                     && usize::from(last_use[operand]) == index
-                    && self.triggers[operand] & NEW_CHUNK != 0
+                    && varying.contains(operand)
                 {
                     free |= 1 << register;
                 }
@@ -130,40 +125,13 @@ fn validate(map: &Map) {
     }
 }
 
-fn triggers(map: &Map) -> [Triggers; Map::MAX_STEPS] {
-    let per_sample = map.likely_rows() > 1;
-    let mut triggers = [0; Map::MAX_STEPS];
-    for (index, step) in map.steps.iter().enumerate() {
-        let mut events = NEW_TASK;
-        step.for_each_operand(|operand| events |= triggers[operand]);
-        match *step {
-            Step::Previous(_) | Step::Uniform(_) => events |= NEW_CHUNK,
-            Step::Input(input) => {
-                let access = &map.inputs[usize::from(input)];
-                let shared = access.row_stride == 0;
-                if !shared || access.strides.iter().any(|&stride| stride != 0) {
-                    let repeats = shared && per_sample || access.strides.contains(&0);
-                    events |= if repeats { 1 << input } else { NEW_CHUNK };
-                }
-            }
-            _ => {}
-        }
-        // A result is needed at full length, which a slot does not have.
-        if events == NEW_TASK && map.results.contains(&(index as u8)) {
-            events |= NEW_CHUNK;
-        }
-        triggers[index] = events;
-    }
-    triggers
-}
-
 /// Long chunks spread the cost of interpreting, as long as the registers stay in the first cache.
-fn chunk_points(map: &Map, triggers: &[Triggers]) -> usize {
-    let outlives_chunk = |&&events: &&Triggers| events != NEW_TASK && events & NEW_CHUNK == 0;
-    match triggers[..map.steps.len()].iter().filter(outlives_chunk).count() {
+fn chunk_points(map: &Map, staleness: &Staleness) -> usize {
+    match (staleness.cached.count(), staleness.varying.count()) {
         _ if map.fold.is_some() => FOLD_CHUNK,
-        0..=2 if map.steps.len() <= 12 => 1024,
-        0..=16 => 512,
+        (0, ..=3) => 2048,
+        (..=8, ..=8) => 1024,
+        (..=16, _) => 512,
         _ => 256,
     }
 }

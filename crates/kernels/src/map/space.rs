@@ -151,10 +151,9 @@ impl Cut {
     /// Where `chunk` starts in an operand.
     #[inline]
     pub(super) fn offset(&self, chunk: &Chunk, strides: &PerAxis) -> usize {
-        (0..MAX_AXES)
-            .take_while(|&axis| axis <= self.axis)
-            .map(|axis| chunk.start[axis] * strides[axis])
-            .sum()
+        let along = |axis: usize| chunk.start[axis] * strides[axis];
+        // Few cuts are deeper than axis 1, and a chunk starts at 0 on the axes after its cut.
+        along(0) + along(1) + if self.axis > 1 { (2..MAX_AXES).map(along).sum() } else { 0 }
     }
 
     /// Whether the points of a chunk are consecutive in an operand.

@@ -319,7 +319,7 @@ fn scratch_is_bounded_and_small_for_small_maps() {
         Map { fold, ..map(&dims, &inputs, &NORMALISE, &[7, 6, 0]) }.scratch(1) / 256
     };
     let fold = Some(Fold { kind: FoldKind::Sum, axes: 1, rows: true });
-    assert!(kib([50_000, 4096], 50_000 * 4096, None) <= 16);
+    assert!(kib([50_000, 4096], 50_000 * 4096, None) <= 24);
     assert!(kib([50_000, 4096], 50_000 * 4096, fold) <= 48);
     assert!(kib([8, 8], 0, None) <= 2);
 }

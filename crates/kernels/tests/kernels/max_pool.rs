@@ -59,7 +59,7 @@ fn named_cases() {
         [56, 3, 2, 1, 64],
         [28, 2, 2, 0, 6],
         [11, 2, 2, 0, 16],
-        [20, 5, 1, 2, 35],
+        [20, 5, 1, 2, 147],
         [3, 2, 1, 3, 1],
     ];
     for [size, kernel, stride, padding, channels] in cases {

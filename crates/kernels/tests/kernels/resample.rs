@@ -30,7 +30,8 @@ fn check(outer: usize, [extent, positions]: [usize; 2], inner: usize, rng: &mut 
 fn named_cases() {
     let rng = &mut Rng::with_seed(1);
     check(1, [1, 1], 1, rng);
-    check(300, [50, 99], 1, rng);
+    check(301, [50, 99], 1, rng);
+    check(2, [700, 9000], 1, rng);
     check(100, [50, 99], 3, rng);
     check(28, [28, 56], 64, rng);
     check(1, [7, 1], 90_001, rng);
