@@ -30,8 +30,8 @@ pub struct MaxPool {
 impl Kernel for MaxPool {
     fn work(&self) -> u64 {
         let Self { window, channels, gradient } = *self;
-        let search = window.output_pixels() * window.taps() * channels.next_multiple_of(LANES) * 5;
-        let scatter = (window.input_pixels() * 8 + window.output_pixels() * 50) * channels;
+        let search = window.output_pixels() * window.taps() * channels.next_multiple_of(LANES) * 6;
+        let scatter = (window.input_pixels() * 8 + window.output_pixels() * 90) * channels;
         (search + if gradient { scatter } else { 0 }) as u64
     }
 

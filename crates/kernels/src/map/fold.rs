@@ -14,7 +14,7 @@ use crate::lanes::LANES;
 use crate::reduction::{Footprint, Reduction};
 
 /// The most chunks in a leaf.
-const LEAF_CHUNKS: usize = 64;
+const LEAF_CHUNKS: usize = 32;
 
 /// How chunks are grouped into leaves and blocks.
 ///

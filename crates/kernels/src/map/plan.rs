@@ -8,7 +8,7 @@ use crate::lanes::LANES;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
 
 /// Points in a chunk of a fold. It shapes the order of summation, so it ignores the steps.
-const FOLD_CHUNK: usize = 512;
+const FOLD_CHUNK: usize = 1024;
 
 /// Where a step's values are.
 #[derive(Clone, Copy, PartialEq)]

@@ -320,7 +320,7 @@ fn scratch_is_bounded_and_small_for_small_maps() {
     };
     let fold = Some(Fold { kind: FoldKind::Sum, axes: 1, rows: true });
     assert!(kib([50_000, 4096], 50_000 * 4096, None) <= 24);
-    assert!(kib([50_000, 4096], 50_000 * 4096, fold) <= 48);
+    assert!(kib([50_000, 4096], 50_000 * 4096, fold) <= 64);
     assert!(kib([8, 8], 0, None) <= 2);
 }
 
