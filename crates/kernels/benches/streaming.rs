@@ -107,7 +107,8 @@ fn plain_maps() -> Vec<Case> {
     for len in [64, 500_000] {
         cases.push(map("momentum", [1, 1, len], (&[Weight], &momentum, &[7, 5]), None));
     }
-    for shape in [image, [4, 3136, 64], [48, 3136, 64], [32, 784, 6], [1, 8192, 19], [2, 49, 2048]] {
+    for shape in [image, [4, 3136, 64], [48, 3136, 64], [32, 784, 6], [1, 8192, 19], [2, 49, 2048]]
+    {
         let reads = [Dense, Channel, Channel, Channel, Channel];
         cases.push(map("batch norm and relu", shape, (&reads, &normalise, &[12]), None));
     }

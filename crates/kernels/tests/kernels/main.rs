@@ -1,5 +1,6 @@
 //! Each kernel against a naive reference, on every level, tiling and number of workers.
 
+mod conv;
 mod harness;
 mod map;
 mod math;

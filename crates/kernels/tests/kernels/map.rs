@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use tightfit_kernels::Step::{Constant, Input, Previous, Scalar, Select, Uniform};
-use tightfit_kernels::{Access, Binary, Fold, FoldKind, Kernel, Map, Step, Unary};
+use tightfit_kernels::{Access, Binary, Fold, FoldKind, Kernel, MAX_INPUTS, Map, Step, Unary};
 
 use crate::harness::{Batch, Expected, Operand, SCALARS};
 use crate::random::draws;
@@ -88,7 +88,7 @@ fn reference(map: &Map, batch: &Batch<'_>) -> Vec<Vec<Expected>> {
             }
         }
         target += row * batch.outputs[0].row;
-        for (index, &step) in map.steps.iter().enumerate() {
+        for (index, (&step, draws)) in map.steps.iter().zip(&draws).enumerate() {
             let value = |step: u8| values[usize::from(step)];
             values[index] = match step {
                 Input(input) => {
@@ -99,7 +99,7 @@ fn reference(map: &Map, batch: &Batch<'_>) -> Vec<Vec<Expected>> {
                 Previous(output) => batch.outputs[usize::from(output)].values[target],
                 Constant(value) => value,
                 Scalar(scalar) => SCALARS[usize::from(scalar)],
-                Uniform(_) => draws[index][point],
+                Uniform(_) => draws[point],
                 Step::Unary(function, x) => unary(function, value(x)),
                 Step::Binary(function, a, b) => binary(function, value(a), value(b)),
                 Step::Clamp(x, low, high) => value(x).clamp(low, high),
@@ -223,6 +223,22 @@ fn named_folds() {
 }
 
 #[test]
+fn one_nan_wins_a_maximum() {
+    let rng = &mut Rng::with_seed(9);
+    for dims in [[3, 10], [40, 37], [3, 3000]] {
+        for axes in 0..4 {
+            let fold = Some(Fold { kind: FoldKind::Max, axes, rows: true });
+            let map = Map { fold, ..map(&dims, &[dense(&dims)], &[Input(0)], &[0]) };
+            for _ in 0..8 {
+                let mut batch = batch(&map, 3, rng);
+                *rng.choice(&mut batch.inputs[0].values).unwrap() = f32::NAN;
+                batch.check(&reference(&map, &batch), &format!("{map:?}"), rng);
+            }
+        }
+    }
+}
+
+#[test]
 fn rows_are_summed_apart_and_then_in_order() {
     let rng = &mut Rng::with_seed(5);
     let summing = |rows| {
@@ -298,7 +314,9 @@ fn random_cases() {
             room /= dims[dims.len() - 1];
         }
         rng.shuffle(&mut dims);
-        let inputs: Vec<_> = (0..rng.u8(1..5)).map(|_| random_access(&dims, rng)).collect();
+        let inputs: Vec<_> = (0..rng.choice([1, 2, 3, 4, MAX_INPUTS]).unwrap())
+            .map(|_| random_access(&dims, rng))
+            .collect();
         let mut map = map(&dims, &inputs, &[], &[]);
         let (kind, axes) =
             (rng.choice([FoldKind::Sum, FoldKind::Max]).unwrap(), rng.u16(..1 << dims.len()));

@@ -1,100 +1,14 @@
 //! Convolution against a naive reference, on every level, tiling and number of workers.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window, Workers};
+use tightfit_kernels::{Conv, Epilogue, Kernel, Level, Pass, Serial, Window};
+
+use crate::harness::{Batch, Expected, Operand, levels};
 
 const PASSES: [Pass; 3] = [Pass::Forward, Pass::InputGradient, Pass::WeightGradient];
 const FULL_EPILOGUE: Epilogue =
     Epilogue { scale: true, bias: true, addend: true, clamp: Some([-0.5, 2.0]) };
-
-/// Threads that take tasks from the last to the first.
-struct Threads(usize);
-
-// SAFETY: the counter gives each task out once, and each thread has its own index.
-#[expect(unsafe_code, reason = "the trait is unsafe")]
-unsafe impl Workers for Threads {
-    fn count(&self) -> usize {
-        self.0
-    }
-
-    fn for_each(&self, tasks: usize, job: &(dyn Fn(usize, usize) + Sync)) {
-        let taken = &AtomicUsize::new(0);
-        std::thread::scope(|scope| {
-            for worker in 0..self.0 {
-                scope.spawn(move || {
-                    while let Some(task) =
-                        tasks.checked_sub(taken.fetch_add(1, Ordering::Relaxed) + 1)
-                    {
-                        job(task, worker);
-                    }
-                });
-            }
-        });
-    }
-}
-
-fn levels() -> Vec<Level> {
-    let best = Level::new();
-    #[cfg(target_arch = "x86_64")]
-    let levels = [
-        best.as_avx512().map(Level::Avx512),
-        best.as_avx2().map(Level::Avx2),
-        best.as_sse2().map(Level::Sse2),
-    ];
-    #[cfg(not(target_arch = "x86_64"))]
-    let levels = [Some(best)];
-    levels.into_iter().flatten().collect()
-}
-
-/// Floats at any alignment between guards. All start as a NaN, which spoils any sum that reads it.
-struct Guarded {
-    floats: Vec<f32>,
-    inside: Range<usize>,
-}
-
-impl Guarded {
-    const POISON: u32 = 0x7fc1_2345;
-
-    fn new(len: usize, rng: &mut fastrand::Rng) -> Self {
-        let start = rng.usize(64..80);
-        let floats = vec![f32::from_bits(Self::POISON); start + len + 64];
-        Self { floats, inside: start..start + len }
-    }
-
-    fn holding(values: &[f32], rng: &mut fastrand::Rng) -> Self {
-        let mut guarded = Self::new(values.len(), rng);
-        guarded.get_mut().copy_from_slice(values);
-        guarded
-    }
-
-    fn get(&self) -> &[f32] {
-        let guards = self.floats[..self.inside.start].iter().chain(&self.floats[self.inside.end..]);
-        assert!(guards.into_iter().all(|guard| guard.to_bits() == Self::POISON), "a guard changed");
-        &self.floats[self.inside.clone()]
-    }
-
-    fn get_mut(&mut self) -> &mut [f32] {
-        &mut self.floats[self.inside.clone()]
-    }
-}
-
-/// An operand, and the floats in each of its rows, or 0 if all rows share it.
-struct Operand {
-    values: Vec<f32>,
-    row: usize,
-}
-
-impl Operand {
-    fn range(&self, rows: &Range<usize>) -> Range<usize> {
-        if self.row == 0 {
-            0..self.values.len()
-        } else {
-            rows.start * self.row..rows.end * self.row
-        }
-    }
-}
 
 struct Problem {
     conv: Conv,
@@ -118,8 +32,7 @@ impl Problem {
         inputs.extend(epilogue.scale.then_some(channels));
         inputs.extend(epilogue.bias.then_some(channels));
         inputs.extend(epilogue.addend.then_some(output));
-        let mut random =
-            |(len, row)| Operand { values: (0..len).map(|_| rng.f32() * 2.0 - 1.0).collect(), row };
+        let mut random = |(len, row)| Operand::random(len, row, rng);
         Self {
             conv,
             rows,
@@ -156,9 +69,8 @@ impl Problem {
         }
     }
 
-    /// Each exact result, and the sum of the magnitudes of its terms.
-    fn reference(&self) -> Vec<(f64, f64)> {
-        let mut sums = vec![(0.0, 0.0); self.output.values.len()];
+    fn reference(&self) -> Vec<Expected> {
+        let mut sums = vec![Expected::default(); self.output.values.len()];
         let (left, right) = (&self.inputs[0].values, &self.inputs[1].values);
         self.for_each_term(|x, w, y| {
             let (result, left, right) = match self.conv.pass {
@@ -166,46 +78,14 @@ impl Problem {
                 Pass::InputGradient => (x, left[y], right[w]),
                 Pass::WeightGradient => (w, left[x], right[y]),
             };
-            let term = f64::from(left) * f64::from(right);
-            sums[result] = (sums[result].0 + term, sums[result].1 + term.abs());
+            sums[result].add(f64::from(left) * f64::from(right));
         });
         sums
     }
 
-    fn run(
-        &self,
-        level: Level,
-        workers: &dyn Workers,
-        tile: usize,
-        rng: &mut fastrand::Rng,
-    ) -> Vec<f32> {
-        let mut result = self.output.values.clone();
-        for first_row in (0..self.rows).step_by(tile) {
-            let rows = first_row..self.rows.min(first_row + tile);
-            let inputs: Vec<_> = (self.inputs.iter())
-                .map(|input| Guarded::holding(&input.values[input.range(&rows)], rng))
-                .collect();
-            let result = &mut result[self.output.range(&rows)];
-            let mut output = match self.conv.pass {
-                Pass::WeightGradient if first_row > 0 => Guarded::holding(result, rng),
-                _ => Guarded::new(result.len(), rng),
-            };
-            let mut scratch = Guarded::new(self.conv.scratch(workers.count()), rng);
-            self.conv.run(Call {
-                level,
-                workers,
-                inputs: &inputs.iter().map(Guarded::get).collect::<Vec<_>>(),
-                outputs: &mut [output.get_mut()],
-                scratch: scratch.get_mut(),
-                first_row,
-                rows: rows.len(),
-                scalars: &[],
-                seed: 0,
-            });
-            scratch.get();
-            result.copy_from_slice(output.get());
-        }
-        result
+    fn batch(&self) -> Batch<'_> {
+        let output = (self.output.values.len(), self.output.row);
+        Batch::new(&self.conv, self.rows, self.inputs.clone(), &[output])
     }
 
     /// The epilogue of `plain`, a step at a time.
@@ -228,35 +108,22 @@ impl Problem {
     }
 
     fn without_epilogue(&self) -> Self {
-        let copy = |operand: &Operand| Operand { values: operand.values.clone(), row: operand.row };
         Self {
             conv: Conv { epilogue: Epilogue::default(), ..self.conv },
             rows: self.rows,
-            inputs: self.inputs[..2].iter().map(copy).collect(),
-            output: copy(&self.output),
+            inputs: self.inputs[..2].to_vec(),
+            output: self.output.clone(),
         }
     }
 
     /// The plain pass must match the reference, and every way to run the fused one must give the
     /// bits of the plain pass followed by the epilogue.
     fn check(&self, name: &str, rng: &mut fastrand::Rng) {
-        let (plain, reference) = (self.without_epilogue(), self.reference());
+        let (plain, reference) = (self.without_epilogue(), [self.reference()]);
+        let context = format!("{name}, {:?}", self.conv);
         for level in levels() {
-            let context = format!("{name} on {level:?}, {} rows of {:?}", self.rows, self.conv);
-            let actual = plain.run(level, &Serial, self.rows, rng);
-            for (index, (&actual, &(exact, size))) in actual.iter().zip(&reference).enumerate() {
-                let close = (f64::from(actual) - exact).abs() <= 1e-6 * size;
-                let agree = if exact.is_nan() { actual.is_nan() } else { close };
-                assert!(agree, "element {index} is {actual}, not {exact}: {context}");
-            }
-            let expected = self.unfused(actual);
-            for (workers, tile) in [(2, 1), (3, rng.usize(1..=self.rows)), (8, self.rows)] {
-                let actual = self.run(level, &Threads(workers), tile, rng);
-                let same =
-                    |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
-                let wrong = actual.iter().zip(&expected).position(|pair| !same(pair));
-                assert_eq!(wrong, None, "{workers} workers, tiles of {tile}: {context}");
-            }
+            let actual = plain.batch().check_values(level, &reference, &context, rng).remove(0);
+            self.batch().check_bits(level, &[self.unfused(actual)], &context, rng);
         }
     }
 }
@@ -386,8 +253,8 @@ fn weight_gradients_of_large_images_stay_accurate() {
         .iter_mut()
         .flat_map(|input| &mut input.values)
         .for_each(|value| *value = value.abs());
-    let actual = problem.run(Level::new(), &Serial, 4, rng);
-    for (actual, (exact, _)) in actual.into_iter().zip(problem.reference()) {
+    let actual = problem.batch().run(Level::new(), &Serial, 4, rng).remove(0);
+    for (actual, Expected { value: exact, .. }) in actual.into_iter().zip(problem.reference()) {
         assert!((f64::from(actual) - exact).abs() < 3e-6 * exact, "{actual} is not {exact}");
     }
 }
@@ -410,5 +277,5 @@ fn a_short_operand_is_refused() {
     let conv = conv(window([4, 4], [3, 3], 1, 1, 1), [4, 4, 1], Pass::Forward, FULL_EPILOGUE);
     let mut problem = Problem::new(conv, 1, rng);
     problem.inputs[1].values.pop();
-    problem.run(Level::new(), &Serial, 1, rng);
+    problem.batch().run_once();
 }
