@@ -64,30 +64,24 @@ unsafe impl Workers for AsIfTwo {
     }
 }
 
-/// The least processor time, in seconds, that `job` takes in several runs.
-fn best_time(mut job: impl FnMut()) -> f64 {
-    let now = || {
-        let time = clock_gettime(ClockId::ThreadCPUTime);
-        time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
-    };
-    let (start, mut best, mut runs) = (now(), f64::INFINITY, 0);
-    while runs < 4 || now() - start < 0.025 {
-        let before = now();
-        job();
-        (best, runs) = (best.min(now() - before), runs + 1);
-    }
-    best
+/// The processor time that `job` takes, in seconds.
+fn time(job: impl FnOnce()) -> f64 {
+    let before = clock_gettime(ClockId::ThreadCPUTime);
+    job();
+    let taken = clock_gettime(ClockId::ThreadCPUTime) - before;
+    taken.tv_sec as f64 + taken.tv_nsec as f64 * 1e-9
 }
 
 /// GFLOP/s of multiply-adds that never leave the registers.
+#[inline(always)]
 fn peak<S: Simd>(simd: S) -> f64 {
-    const STEPS: usize = 200_000;
+    const STEPS: usize = 100_000;
     const CHAINS: usize = 12;
-    let seconds = best_time(|| {
+    let seconds = time(|| {
         simd.vectorize(
             #[inline(always)]
             || {
-                let factor = S::f32s::splat(simd, black_box(0.5));
+                let factor = S::f32s::splat(simd, black_box(0.3));
                 let mut sums = black_box([factor; CHAINS]);
                 for _ in 0..STEPS {
                     for sum in &mut sums {
@@ -103,13 +97,15 @@ fn peak<S: Simd>(simd: S) -> f64 {
 
 /// Random floats, of which those from the returned index on start at a cache line.
 fn aligned_floats(len: usize) -> (Vec<f32>, usize) {
-    let mut floats: Vec<f32> = (0..len + 16).map(|_| fastrand::f32() - 0.5).collect();
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut floats: Vec<f32> = (0..len + 16).map(|_| f32::from(rng.i16(..)) / 32768.0).collect();
     let start = floats.as_ptr().align_offset(64);
     floats.truncate(start + len);
     (floats, start)
 }
 
-fn gflops(layer: &Layer, pass: Pass, level: Level) -> f64 {
+/// The best GFLOP/s of a pass and of the core. They take turns, since clock speeds drift.
+fn measure(layer: &Layer, pass: Pass, level: Level) -> (f64, f64) {
     let &(_, rows, [size, kernel, stride, dilation], [inputs, outputs, groups]) = layer;
     let window = Window {
         images: 1,
@@ -132,7 +128,7 @@ fn gflops(layer: &Layer, pass: Pass, level: Level) -> f64 {
     }
     .map(aligned_floats);
     let mut scratch = vec![0.0; conv.scratch(AsIfTwo.count())];
-    let seconds = best_time(|| {
+    let mut run = || {
         conv.run(Call {
             level,
             workers: &AsIfTwo,
@@ -145,40 +141,41 @@ fn gflops(layer: &Layer, pass: Pass, level: Level) -> f64 {
             scalars: &[],
             seed: 0,
         });
-    });
-    (2 * rows * window.output_pixels() * w) as f64 / seconds / 1e9
+    };
+    let (mut spent, mut runs, mut best, mut best_peak) = (0.0, 0, f64::INFINITY, 0.0_f64);
+    while runs < 4 || (spent < 0.025 && runs < 100) {
+        let seconds = time(&mut run);
+        (spent, runs, best) = (spent + seconds, runs + 1, best.min(seconds));
+        best_peak = best_peak.max(fearless_simd::dispatch!(level, simd => peak(simd)));
+    }
+    ((2 * rows * window.output_pixels() * w) as f64 / best / 1e9, best_peak)
 }
 
-/// The name, level and peak of each level worth measuring.
-fn levels() -> Vec<(&'static str, Level, f64)> {
+/// The best level, and AVX2 as well if that is AVX-512.
+fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();
-    let mut levels = Vec::new();
     #[cfg(target_arch = "x86_64")]
-    {
-        levels.extend(best.as_avx512().map(|simd| ("AVX-512", Level::Avx512(simd), peak(simd))));
-        levels.extend(best.as_avx2().map(|simd| ("AVX2", Level::Avx2(simd), peak(simd))));
+    if let (Some(_), Some(avx2)) = (best.as_avx512(), best.as_avx2()) {
+        return vec![("AVX-512", best), ("AVX2", Level::Avx2(avx2))];
     }
-    if levels.is_empty() {
-        levels.push(("baseline", best, fearless_simd::dispatch!(best, simd => peak(simd))));
-    }
-    levels
+    vec![("native", best)]
 }
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let levels = levels();
     print!("{:22}{:>4}", "forward, dx, dw", "rows");
-    for (name, _, peak) in &levels {
-        print!(" | {:33}", format!("{name}, peak {peak:.0}"));
+    for (name, _) in &levels {
+        print!(" | {:33}", format!("{name}: GFLOP/s, share of peak"));
     }
     println!();
     for layer in LAYERS {
         if words.is_empty() || words.iter().any(|word| layer.0.contains(word.as_str())) {
             print!("{:22}{:4}", layer.0, layer.1);
-            for &(_, level, peak) in &levels {
+            for &(_, level) in &levels {
                 print!(" | ");
                 for pass in [Pass::Forward, Pass::InputGradient, Pass::WeightGradient] {
-                    let speed = gflops(layer, pass, level);
+                    let (speed, peak) = measure(layer, pass, level);
                     print!("{speed:5.0} {:4.0}%", 100.0 * speed / peak);
                 }
             }

@@ -4,7 +4,8 @@ use core::ops::Range;
 
 use fearless_simd::Level;
 
-use super::lanes::lanes;
+use super::lanes::{MAX_LANES, lanes_of};
+use super::span::even_size;
 use super::{Conv, Pass};
 use crate::share::with_simd;
 
@@ -13,6 +14,8 @@ use crate::share::with_simd;
 pub(super) enum Fetch {
     /// All lanes are in one group, and share a float.
     Broadcast,
+    /// Each vector is a group of its own, and its lanes share a float.
+    Grouped,
     /// Depthwise: each lane has its own float.
     Lanewise,
     /// A vector spans several small groups, and the lanes of each share a float.
@@ -38,9 +41,6 @@ pub(super) const MAX_PANEL: usize = 64;
 
 impl Channels {
     pub fn new(conv: &Conv, level: Level) -> Self {
-        fn lanes_of<S: fearless_simd::Simd>(_: S) -> usize {
-            lanes::<S>()
-        }
         Self::with_lanes(conv, with_simd!(level, simd => lanes_of(simd)))
     }
 
@@ -53,6 +53,7 @@ impl Channels {
         let fetch = match (width, depth) {
             _ if conv.groups == 1 => Fetch::Broadcast,
             (1, 1) => Fetch::Lanewise,
+            _ if width == lanes => Fetch::Grouped,
             _ if width < lanes && lanes.is_multiple_of(width) && depth <= width => Fetch::Spread,
             _ => Fetch::Broadcast,
         };
@@ -74,8 +75,8 @@ impl Channels {
         column / self.width * self.depth
     }
 
-    /// [`Self::first_source`] without a division, for the widths of [`Fetch::Spread`].
-    pub fn spread_source(&self, column: usize) -> usize {
+    /// [`Self::first_source`] without a division, for groups that divide a vector.
+    pub fn first_source_by_shift(&self, column: usize) -> usize {
         (column >> self.width.trailing_zeros()) * self.depth
     }
 
@@ -87,9 +88,22 @@ impl Channels {
     /// Columns in the widest tile, whose sums take three quarters of the registers.
     pub fn panel(&self) -> usize {
         match self.fetch {
-            Fetch::Spread => self.lanes,
+            Fetch::Grouped | Fetch::Spread => self.lanes,
             Fetch::Broadcast | Fetch::Lanewise => self.lanes * max_vectors(self.lanes),
         }
+    }
+
+    /// Columns that are whole panels on every level: as many as are useful, and if possible no
+    /// more than `limit`.
+    pub fn widest_panel(&self, limit: usize) -> usize {
+        let fit = 1 << limit.max(1).ilog2();
+        self.reach().next_power_of_two().min(fit).clamp(MAX_LANES, MAX_PANEL)
+    }
+
+    /// A size for even chunks of `depth`: if possible at most `limit`, and whole cache lines.
+    pub fn even_depth(&self, limit: usize) -> usize {
+        let unit = if limit >= self.depth || limit < MAX_LANES { 1 } else { MAX_LANES };
+        even_size(self.depth, limit, unit)
     }
 
     /// How many blocks of `size` cover the columns.

@@ -17,7 +17,7 @@ pub(super) fn work(conv: &Conv) -> u64 {
     // The time of a multiply-add, in halves: narrow tiles wait for loads or for their own sums.
     let halves = match channels.fetch {
         Fetch::Broadcast if channels.width > MAX_LANES => 2,
-        Fetch::Broadcast => 3,
+        Fetch::Broadcast | Fetch::Grouped => 3,
         Fetch::Lanewise | Fetch::Spread => 6,
     };
     let floats = conv.window.input_pixels() * conv.input_channels

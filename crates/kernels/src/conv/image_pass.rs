@@ -1,7 +1,8 @@
 //! The passes whose result is an image: forward, and the input gradient.
 //!
-//! A task owns a block of columns for a part of the pixels. Each result is one chain of
-//! multiply-adds: over chunks of source channels, then taps, then the channels of the chunk.
+//! A task owns a block of columns for a part of the pixels. Source channels are cut into chunks by
+//! their number alone. A result adds up one subtotal for each chunk, which is a chain of
+//! multiply-adds over taps and then channels.
 
 use core::ops::Range;
 
@@ -17,32 +18,31 @@ use super::{Conv, Pass, cost};
 use crate::Call;
 use crate::share::{Shared, for_each_task};
 
+/// The most terms in a chunk, unless one channel has more taps. It sets the order of summation.
+const CHUNK_TERMS: usize = 1152;
 /// Floats of packed weights, which should stay in the second-level cache beside the images.
-const PACKED_FLOATS: usize = 576 * MAX_PANEL;
+const PACKED_FLOATS: usize = CHUNK_TERMS * MAX_PANEL;
 /// Pixels that a task needs to make packing its weights cheap in comparison.
 const MIN_PART_PIXELS: usize = 256;
 /// Enough that the others can make up for a worker that is held up.
-const TASKS_PER_WORKER: usize = 6;
+const TASKS_PER_WORKER: usize = 4;
 
-/// Source channels that are packed at once. It sets the order of summation.
+/// Source channels in a chunk, whose weights are packed together.
 fn chunk_depth(conv: &Conv, channels: &Channels) -> usize {
-    let limit = PACKED_FLOATS / MAX_PANEL / conv.window.taps();
-    let unit = if limit >= MAX_LANES { MAX_LANES } else { 1 };
-    even_size(channels.depth, limit, unit).min(channels.depth)
+    channels.even_depth(CHUNK_TERMS / conv.window.taps())
 }
 
 /// Floats of scratch for one worker.
 pub(super) fn scratch(conv: &Conv) -> usize {
     let channels = Channels::with_lanes(conv, MAX_LANES);
     let lines = chunk_depth(conv, &channels) * conv.window.taps();
-    lines * max_columns(&channels, lines) + MAX_LANES
+    lines * max_columns(&channels, lines, PACKED_FLOATS) + MAX_LANES
 }
 
-/// The most columns that fit in scratch, padded to whole panels of any level.
-fn max_columns(channels: &Channels, lines: usize) -> usize {
-    let unit = channels.reach().next_power_of_two().clamp(MAX_LANES, MAX_PANEL);
-    let unit = if lines * unit > PACKED_FLOATS { MAX_LANES } else { unit };
-    even_size(channels.reach(), PACKED_FLOATS / lines, unit)
+/// The most columns of `lines` lines that fit in `floats`, but at least a vector of any level.
+fn max_columns(channels: &Channels, lines: usize, floats: usize) -> usize {
+    let fit = floats / lines;
+    even_size(channels.reach(), fit, channels.widest_panel(fit))
 }
 
 pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
@@ -60,7 +60,12 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     // Wide blocks read the source less often, but each part of the pixels packs its own weights.
     let pixels = images * result_size[0] * result_size[1];
     let max_parts = (pixels / MIN_PART_PIXELS).max(1);
-    let limit = max_columns(&widest, depth * window.taps());
+    let lines = depth * window.taps();
+    let mut limit = max_columns(&widest, lines, PACKED_FLOATS);
+    if channels.lanes < MAX_LANES {
+        // Processors with narrower vectors tend to have smaller caches.
+        limit = limit.min(max_columns(&widest, lines, PACKED_FLOATS / 2));
+    }
     let panel = channels.panel().min(limit).min(channels.reach().next_multiple_of(channels.lanes));
     let wanted = channels.columns().div_ceil(tasks.div_ceil(max_parts));
     let columns = even_size(channels.reach(), wanted.min(limit), panel);
@@ -177,7 +182,12 @@ impl ImagePass<'_> {
             columns: block.columns.len(),
             rows: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
             terms: Nest::new([taps(down, 1), taps(across, 2), chunk]),
-            accumulate: if depth.start == 0 { Accumulate::Overwrite } else { Accumulate::Continue },
+            upcoming: None,
+            accumulate: if depth.start == 0 {
+                Accumulate::Overwrite
+            } else {
+                Accumulate::AddSubtotal
+            },
             finish: if depth.end == channels.depth { finish } else { Finish::default() },
         }
     }

@@ -1,9 +1,9 @@
-//! Loads and stores of the first lanes of a vector, for channel counts that do not fill one.
+//! What convolution needs from vectors beyond arithmetic: partial loads and stores, and shuffles.
 
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::{
-    __m256i, _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_set1_epi32,
-    _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
+    __m256i, _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_permutevar8x32_ps,
+    _mm256_set1_epi32, _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
 };
 #[cfg(target_arch = "x86_64")]
 use core::mem::transmute_copy;
@@ -17,6 +17,57 @@ pub(super) const MAX_LANES: usize = 16;
 /// Floats in a vector of `S`.
 pub(super) const fn lanes<S: Simd>() -> usize {
     <S::f32s as SimdBase<S>>::LEN
+}
+
+/// [`lanes`], where there is a token but no name for its type.
+pub(super) fn lanes_of<S: Simd>(_: S) -> usize {
+    lanes::<S>()
+}
+
+/// Runs the body for each index below a constant, which is at most [`MAX_LANES`].
+///
+/// A loop that the compiler chose to keep would move an array of vectors from registers to memory.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {
+        unrolled!($index < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+    };
+    ($index:ident < $count:expr => $body:expr, $($value:literal)*) => {{$(
+        if const { $value < $count } {
+            let $index: usize = core::convert::identity($value);
+            $body;
+        }
+    )*}};
+}
+pub(super) use unrolled;
+
+/// Transposes the square that the first vectors make.
+#[inline(always)]
+pub(super) fn transposed<S: Simd>(mut square: [S::f32s; MAX_LANES]) -> [S::f32s; MAX_LANES] {
+    let half = lanes::<S>() / 2;
+    unrolled!(_round < lanes::<S>().ilog2() => {
+        let before = square;
+        unrolled!(i < lanes::<S>() / 2 => {
+            (square[2 * i], square[2 * i + 1]) = before[i].interleave(before[half + i]);
+        });
+    });
+    square
+}
+
+/// Gives each lane the one of `vector` that `indices` names.
+#[inline(always)]
+pub(super) fn permuted<S: Simd>(vector: S::f32s, indices: S::u32s) -> S::f32s {
+    match lanes::<S>() {
+        // The portable shuffle moves bytes, which takes AVX2 several instructions.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: only AVX2 tokens have 8 lanes, and a vector is nothing but its lanes.
+        8 => unsafe {
+            transmute_copy(&_mm256_permutevar8x32_ps(
+                transmute_copy(&vector),
+                transmute_copy(&indices),
+            ))
+        },
+        _ => vector.swizzle_dyn((indices * 0x0404_0404 + 0x0302_0100).bitcast::<S::u8s>()),
+    }
 }
 
 /// # Safety

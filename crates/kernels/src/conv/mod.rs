@@ -10,6 +10,7 @@ mod cost;
 mod image_pass;
 mod lanes;
 mod pack;
+mod prefetch;
 mod product;
 mod span;
 mod tile;

@@ -1,12 +1,15 @@
 //! Copies between the layouts of operands and the panels that tiles read.
 
-use core::array;
 use core::ops::Range;
 
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, f32x4};
 
-use super::lanes::{MAX_LANES, lanes, load, load_first, store};
+use super::channels::MAX_PANEL;
+use super::lanes::{
+    MAX_LANES, lanes, lanes_of, load, load_first, store, store_first, transposed, unrolled,
+};
+use super::prefetch::prefetch;
 use super::span::pieces;
 use super::{Conv, Pass};
 use crate::share::{Shared, with_simd};
@@ -103,7 +106,6 @@ impl WeightBlock<'_> {
             let matrix = &weights[self.start(self.columns.start)..];
             return panels.copy(level, matrix, conv.input_channels, self.columns.len(), packed);
         }
-        self.clear_padding(packed);
         // SAFETY: packing only reads the weights.
         unsafe { self.transpose::<true>(level, weights.as_ptr().cast_mut(), weights.len(), packed) }
     }
@@ -113,7 +115,6 @@ impl WeightBlock<'_> {
     /// # Safety
     /// Nothing else may write this block meanwhile.
     pub unsafe fn pack_shared(&self, level: Level, weights: Shared<'_>, packed: &mut [f32]) {
-        self.clear_padding(packed);
         // SAFETY: the caller's promise.
         unsafe { self.transpose::<true>(level, weights.as_ptr(), weights.len(), packed) }
     }
@@ -125,13 +126,6 @@ impl WeightBlock<'_> {
     pub unsafe fn unpack(&self, level: Level, packed: &mut [f32], weights: Shared<'_>) {
         // SAFETY: the caller's promise.
         unsafe { self.transpose::<false>(level, weights.as_ptr(), weights.len(), packed) }
-    }
-
-    fn clear_padding(&self, packed: &mut [f32]) {
-        let (panels, used) = (self.panels(), self.columns.len() % self.width);
-        if used > 0 {
-            packed[panels.offset(self.columns.len()) - used..][..panels.stride()].fill(0.0);
-        }
     }
 
     /// Where `column`'s first weight of the block is in the file layout.
@@ -155,90 +149,114 @@ impl WeightBlock<'_> {
         packed: &mut [f32],
     ) {
         let (panels, taps, depth) = (self.panels(), self.conv.window.taps(), self.depth.len());
-        let backward = self.conv.pass == Pass::InputGradient;
+        assert!(self.columns.len().div_ceil(self.width) * panels.stride() <= packed.len());
         // A column's weights are one run, except in the input gradient, where each channel's are.
+        let backward = self.conv.pass == Pass::InputGradient;
         let (runs, run) = if backward { (depth, taps) } else { (1, depth * taps) };
         let run_stride = self.conv.input_channels / self.conv.groups * taps;
-        assert!(self.columns.len().div_ceil(self.width) * panels.stride() <= packed.len());
-        let strips = pieces(self.columns.len(), self.width).flat_map(|panel| {
-            pieces(panel.len(), MAX_LANES)
-                .map(move |strip| (panel.start + strip.start, strip.len()))
-        });
-        for (first, count) in strips {
-            let mut starts = [weights; MAX_LANES];
-            for (index, start) in starts[..count].iter_mut().enumerate() {
-                let offset = self.start(self.columns.start + first + index);
-                assert!(offset + (runs - 1) * run_stride + run <= len);
-                *start = weights.wrapping_add(offset);
+        let ahead = if backward { 2 * run_stride } else { 6 * MAX_LANES };
+        let tap_stride = depth * self.width;
+        let first_line = Lines {
+            at: packed.as_mut_ptr().wrapping_add(if backward {
+                (taps - 1) * tap_stride
+            } else {
+                0
+            }),
+            tap: 0,
+            taps,
+            tap_stride: if backward { -(tap_stride as isize) } else { tap_stride as isize },
+            channel_stride: self.width,
+        };
+        for columns in pieces(self.columns.len(), MAX_PANEL) {
+            let mut starts = [0; MAX_PANEL];
+            for (index, start) in starts[..columns.len()].iter_mut().enumerate() {
+                *start = self.start(self.columns.start + columns.start + index);
+                assert!(*start + (runs - 1) * run_stride + run <= len);
             }
-            let strip = Strip::<PACK> { starts: &starts[..count] };
-            let origin = packed[panels.offset(first)..].as_mut_ptr();
-            let (mut tap, mut channel) = (0, 0);
-            let mut next_line = || {
-                let line = if backward { taps - 1 - tap } else { tap } * depth + channel;
-                (tap, channel) =
-                    if tap + 1 == taps { (0, channel + 1) } else { (tap + 1, channel) };
-                origin.wrapping_add(line * panels.width)
-            };
-            with_simd!(level, simd => for index in 0..runs {
-                let (start, quads) = (index * run_stride, run / 4);
-                for quad in 0..quads {
-                    let lines = [next_line(), next_line(), next_line(), next_line()];
-                    // SAFETY: the runs and the panels were checked above.
-                    unsafe { strip.move_four(simd, start + 4 * quad, lines) };
-                }
-                for rest in 4 * quads..run {
-                    // SAFETY: likewise.
-                    unsafe { strip.move_one(0, start + rest, next_line()) };
+            with_simd!(level, simd => {
+                assert!(self.width.is_multiple_of(lanes_of(simd)));
+                for index in 0..runs {
+                    for strip in pieces(columns.len(), lanes_of(simd)) {
+                        let offset = index * self.width + panels.offset(columns.start + strip.start);
+                        let lines = Lines { at: first_line.at.wrapping_add(offset), ..first_line };
+                        let file = weights.wrapping_add(index * run_stride);
+                        let strip = Strip { file, starts: &starts[strip], run, ahead };
+                        // SAFETY: the runs and the panels were checked above.
+                        unsafe { strip.transpose::<_, PACK>(simd, lines) };
+                    }
                 }
             });
         }
     }
 }
 
-/// Neighbouring columns in the file layout, which are moved to packed lines if `PACK`, or back.
-struct Strip<'a, const PACK: bool> {
-    starts: &'a [*mut f32],
+/// The packed lines of one vector of columns, in the order of the file layout.
+#[derive(Clone, Copy)]
+struct Lines {
+    /// The line of the current channel's first tap.
+    at: *mut f32,
+    tap: usize,
+    taps: usize,
+    tap_stride: isize,
+    channel_stride: usize,
 }
 
-impl<const PACK: bool> Strip<'_, PACK> {
-    /// # Safety
-    /// Each column must have four floats at `offset`, and each line a float for each column.
+impl Lines {
     #[inline(always)]
-    unsafe fn move_four<S: Simd>(&self, simd: S, offset: usize, lines: [*mut f32; 4]) {
-        let (quads, _) = self.starts.as_chunks::<4>();
-        // SAFETY: the caller's promise.
-        unsafe {
-            for (index, quad) in quads.iter().enumerate() {
-                let columns: [_; 4] = array::from_fn(|i| quad[i].add(offset).cast::<[f32; 4]>());
-                let lines: [_; 4] = array::from_fn(|i| lines[i].add(4 * index).cast::<[f32; 4]>());
-                let (from, to) = if PACK { (columns, lines) } else { (lines, columns) };
-                let (low_02, high_02) =
-                    f32x4::load_array(simd, *from[0]).interleave(f32x4::load_array(simd, *from[2]));
-                let (low_13, high_13) =
-                    f32x4::load_array(simd, *from[1]).interleave(f32x4::load_array(simd, *from[3]));
-                let (low, high) = (low_02.interleave(low_13), high_02.interleave(high_13));
-                (*to[0], *to[1], *to[2], *to[3]) = (*low.0, *low.1, *high.0, *high.1);
-            }
-            if 4 * quads.len() < self.starts.len() {
-                for (index, line) in lines.into_iter().enumerate() {
-                    self.move_one(4 * quads.len(), offset + index, line);
-                }
-            }
+    fn next(&mut self) -> *mut f32 {
+        let line = self.at.wrapping_offset(self.tap as isize * self.tap_stride);
+        self.tap += 1;
+        if self.tap == self.taps {
+            (self.at, self.tap) = (self.at.wrapping_add(self.channel_stride), 0);
         }
+        line
     }
+}
 
-    /// Moves one float of each column from `first` on.
+/// A run of weights in the file layout, for each of at most a vector of columns.
+struct Strip<'a> {
+    file: *mut f32,
+    starts: &'a [usize],
+    run: usize,
+    /// Floats from a weight to one that is needed soon.
+    ahead: usize,
+}
+
+impl Strip<'_> {
+    /// Moves the runs to `lines` if `PACK`, or else back, a square at a time.
     ///
     /// # Safety
-    /// Each column must have a float at `offset`, and `line` a float for each column.
+    /// The runs must be valid, and so must a vector in each of as many lines as a run is long.
     #[inline(always)]
-    unsafe fn move_one(&self, first: usize, offset: usize, line: *mut f32) {
-        for (index, start) in self.starts.iter().enumerate().skip(first) {
+    unsafe fn transpose<S: Simd, const PACK: bool>(&self, simd: S, mut lines: Lines) {
+        let columns = self.starts.len();
+        for piece in pieces(self.run, lanes::<S>()) {
+            let file = self.file.wrapping_add(piece.start);
+            let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
             // SAFETY: the caller's promise.
             unsafe {
-                let (column, line) = (start.add(offset), line.add(index));
-                if PACK { *line = *column } else { *column = *line }
+                if PACK && piece.len() == 1 && columns == lanes::<S>() {
+                    // Nine taps leave one over, unless a vector holds them all.
+                    let line = lines.next();
+                    unrolled!(lane < lanes::<S>() => *line.add(lane) = *file.add(self.starts[lane]));
+                } else if PACK {
+                    unrolled!(lane < lanes::<S>() => if lane < columns {
+                        square[lane] = load_first(simd, file.add(self.starts[lane]), piece.len());
+                        prefetch(file.wrapping_add(self.starts[lane] + self.ahead));
+                    });
+                    square = transposed::<S>(square);
+                    unrolled!(lane < lanes::<S>() => if lane < piece.len() {
+                        store::<S>(square[lane], lines.next());
+                    });
+                } else {
+                    unrolled!(lane < lanes::<S>() => if lane < piece.len() {
+                        square[lane] = load(simd, lines.next());
+                    });
+                    square = transposed::<S>(square);
+                    unrolled!(lane < lanes::<S>() => if lane < columns {
+                        store_first::<S>(square[lane], file.add(self.starts[lane]), piece.len());
+                    });
+                }
             }
         }
     }

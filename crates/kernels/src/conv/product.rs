@@ -5,6 +5,7 @@ use core::ops::Range;
 use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
+use super::prefetch::Upcoming;
 use super::tile::{self, MAX_ROWS, Rows};
 use crate::share::{Shared, with_simd};
 
@@ -118,6 +119,7 @@ pub(super) struct Product<'a> {
     pub rows: Nest,
     /// Steps through `source` and `panels`.
     pub terms: Nest,
+    pub upcoming: Option<&'a Upcoming>,
     pub accumulate: Accumulate,
     pub finish: Finish<'a>,
 }

@@ -1,6 +1,6 @@
 //! Cuts one axis of a window into spans, inside which padding needs no test.
 
-use core::iter;
+use core::mem::swap;
 use core::ops::Range;
 
 use crate::Window;
@@ -67,20 +67,34 @@ impl Span {
     }
 
     /// The spans of taps, whose terms are `outputs` counted from its start and whose source is `x`.
+    ///
+    /// Each tap is in one span. With `by_output`, each output is instead, so that spans have more
+    /// results and fewer terms.
     pub fn weight_gradient(
         window: &Window,
         axis: usize,
         outputs: &Range<usize>,
+        by_output: bool,
     ) -> impl Iterator<Item = Self> + use<> {
-        Sweep {
+        let mut sweep = Sweep {
             results: Run { first: 0, step: 1, count: window.kernel[axis] },
             terms: Run { first: 0, step: 1, count: outputs.len() },
             origin: (outputs.start * window.stride[axis]) as isize - window.padding[axis] as isize,
             per_result: window.dilation[axis],
             per_term: window.stride[axis],
             extent: window.input[axis],
+        };
+        if by_output {
+            swap(&mut sweep.results, &mut sweep.terms);
+            swap(&mut sweep.per_result, &mut sweep.per_term);
         }
-        .filter(|span| span.terms.count > 0)
+        sweep.filter(|span| span.terms.count > 0).map(move |mut span| {
+            if by_output {
+                swap(&mut span.results, &mut span.terms);
+                swap(&mut span.per_result, &mut span.per_term);
+            }
+            span
+        })
     }
 }
 
@@ -128,9 +142,7 @@ impl Iterator for Sweep {
 
 /// `0..len` in pieces of `size`, the last of which may be shorter.
 pub(super) fn pieces(len: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
-    iter::successors(Some(0), move |start| Some(start + size))
-        .take_while(move |&start| start < len)
-        .map(move |start| start..len.min(start + size))
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 
 /// The size, a multiple of `unit`, that cuts `len` most evenly into pieces of at most `limit`.

@@ -5,7 +5,8 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::channels::{Fetch, max_vectors};
-use super::lanes::{lanes, load, load_first, store, store_first};
+use super::lanes::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
+use super::prefetch::{Upcoming, prefetch};
 use super::product::{Accumulate, Product};
 
 /// Rows in the tallest tile.
@@ -22,6 +23,7 @@ pub(super) type Tiles<S> = unsafe fn(S, &Product<'_>, &Rows, Range<usize>);
 
 // An enum cannot be a const parameter.
 const BROADCAST: u8 = Fetch::Broadcast as u8;
+const GROUPED: u8 = Fetch::Grouped as u8;
 const LANEWISE: u8 = Fetch::Lanewise as u8;
 const SPREAD: u8 = Fetch::Spread as u8;
 
@@ -49,6 +51,7 @@ pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tile
     match fetch {
         Fetch::Broadcast => by_vectors::<S, BROADCAST>(rows, vectors),
         Fetch::Lanewise => by_vectors::<S, LANEWISE>(rows, vectors),
+        Fetch::Grouped => by_rows::<S, GROUPED, 1>(rows),
         Fetch::Spread => by_rows::<S, SPREAD, 1>(rows),
     }
 }
@@ -75,8 +78,17 @@ unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usiz
                     last: (product.columns - column - (VECTORS - 1) * lanes::<S>())
                         .min(lanes::<S>()),
                 };
+                // A second copy of the loops is worth its size only in the most common tiles.
+                let upcoming = product.upcoming.filter(|_| ROWS == MAX_ROWS && FETCH == BROADCAST);
                 // SAFETY: the caller's promise.
-                unsafe { tile.finish(tile.sum::<FETCH>(panel, tile.start())) };
+                unsafe {
+                    let start = tile.start();
+                    let sums = match upcoming.and_then(Upcoming::take) {
+                        Some(mut stream) => tile.sum::<FETCH>(panel, start, || stream.advance()),
+                        None => tile.sum::<FETCH>(panel, start, || ()),
+                    };
+                    tile.finish(sums);
+                }
             }
         },
     );
@@ -95,28 +107,18 @@ struct Tile<'a, S, const ROWS: usize, const VECTORS: usize> {
 
 type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::f32s; VECTORS]; ROWS];
 
-/// Runs the body once for each row that a tile has. A loop that the compiler chose to keep would
-/// move the sums from registers to the stack.
-macro_rules! each_row {
-    ($row:ident < $rows:ident => $body:expr) => {
-        each_row!($row < $rows => $body, 0 1 2 3 4 5)
-    };
-    ($row:ident < $rows:ident => $body:expr, $($index:literal)*) => {{$(
-        let $row: usize = $index;
-        if $row < $rows {
-            $body;
-        }
-    )*}};
-}
-
 impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS> {
     #[inline(always)]
     unsafe fn start(&self) -> Sums<S, ROWS, VECTORS> {
         let mut sums = [[S::f32s::splat(self.simd, 0.0); VECTORS]; ROWS];
+        self.prefetch_tile(self.product.result.as_ptr());
+        if let Some(addend) = self.product.finish.addend {
+            self.prefetch_tile(addend.as_ptr());
+        }
         if self.product.accumulate == Accumulate::Continue {
             let result = self.product.result.as_ptr();
             // SAFETY: the tile lies inside the result.
-            each_row!(row < ROWS => sums[row] = unsafe { self.load(result, self.rows.result[row]) });
+            unrolled!(row < ROWS => sums[row] = unsafe { self.load(result, self.rows.result[row]) });
         }
         sums
     }
@@ -126,19 +128,23 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         &self,
         panel: usize,
         mut sums: Sums<S, ROWS, VECTORS>,
+        mut with_each_term: impl FnMut(),
     ) -> Sums<S, ROWS, VECTORS> {
         let (simd, product, channels) = (self.simd, self.product, self.product.channels);
         // Pointers wrap, because a product with no terms may have empty operands.
         let panel = product.panels.as_ptr().wrapping_add(panel * product.panel_stride);
-        let (first, fetched) = match FETCH {
-            BROADCAST => (0, 1),
-            LANEWISE => (self.column, self.last),
-            _ => (channels.spread_source(self.column), channels.spread_source(self.last - 1) + 1),
+        let first = match FETCH {
+            BROADCAST => 0,
+            LANEWISE => self.column,
+            _ => channels.first_source_by_shift(self.column),
         };
         let source = product.source.as_ptr().wrapping_add(first);
         let mut starts = [source; ROWS];
-        each_row!(row < ROWS => starts[row] = source.wrapping_add(self.rows.source[row]));
-        let spread = spread_bytes(simd, channels.width, channels.depth);
+        unrolled!(row < ROWS => starts[row] = source.wrapping_add(self.rows.source[row]));
+        // For `SPREAD`: the floats that a vector's groups lie among, and which one each lane takes.
+        let fetched = channels.first_source_by_shift(self.last - 1) + 1;
+        let groups = S::u32s::from_fn(simd, |lane| lane as u32) >> channels.width.trailing_zeros();
+        let spread = groups * channels.depth as u32;
 
         let [outer, middle, inner] = product.terms.0;
         for i in 0..outer.count {
@@ -151,20 +157,21 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
                         // SAFETY: each term has whole vectors in its panel.
                         *right = unsafe { load(simd, line.add(vector * lanes::<S>())) };
                     }
-                    each_row!(row < ROWS => {
+                    unrolled!(row < ROWS => {
                         // SAFETY: each term has a factor in the source for each row and column.
                         let left = unsafe {
                             let at = starts[row].add(offset);
                             match FETCH {
-                                BROADCAST => [S::f32s::splat(simd, *at); VECTORS],
+                                BROADCAST | GROUPED => [S::f32s::splat(simd, *at); VECTORS],
                                 LANEWISE => self.load_line(at),
-                                _ => [load_first(simd, at, fetched).swizzle_dyn(spread); VECTORS],
+                                _ => [permuted::<S>(load_first(simd, at, fetched), spread); VECTORS],
                             }
                         };
                         for (vector, sum) in sums[row].iter_mut().enumerate() {
                             *sum = left[vector].mul_add(right[vector], *sum);
                         }
                     });
+                    with_each_term();
                     offset += inner.source;
                     line = line.wrapping_add(inner.other);
                 }
@@ -177,39 +184,54 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     #[inline(always)]
     unsafe fn finish(&self, mut sums: Sums<S, ROWS, VECTORS>) {
         let (finish, result) = (&self.product.finish, self.product.result.as_ptr());
+        if self.product.accumulate == Accumulate::AddSubtotal {
+            // SAFETY: the tile lies inside the result.
+            unsafe { self.add_tile(&mut sums, result) };
+        }
         if let Some(scale) = finish.scale {
             // SAFETY: there is a scale for each column.
             let scale = unsafe { self.load(scale.as_ptr(), 0) };
-            each_row!(row < ROWS => for (sum, &scale) in sums[row].iter_mut().zip(&scale) {
+            unrolled!(row < ROWS => for (sum, &scale) in sums[row].iter_mut().zip(&scale) {
                 *sum *= scale;
             });
         }
         if let Some(bias) = finish.bias {
             // SAFETY: there is a bias for each column.
             let bias = unsafe { self.load(bias.as_ptr(), 0) };
-            each_row!(row < ROWS => add::<S, VECTORS>(&mut sums[row], bias));
+            unrolled!(row < ROWS => add::<S, VECTORS>(&mut sums[row], bias));
         }
-        let addend = match self.product.accumulate {
-            Accumulate::AddSubtotal => Some(result.cast_const()),
-            Accumulate::Overwrite | Accumulate::Continue => finish.addend.map(<[f32]>::as_ptr),
-        };
-        if let Some(addend) = addend {
-            each_row!(row < ROWS => {
-                // SAFETY: the tile lies inside both the result and the addend.
-                let addend = unsafe { self.load(addend, self.rows.result[row]) };
-                add::<S, VECTORS>(&mut sums[row], addend);
-            });
+        if let Some(addend) = finish.addend {
+            // SAFETY: the addend is laid out as the result is.
+            unsafe { self.add_tile(&mut sums, addend.as_ptr()) };
         }
         if let Some([low, high]) = finish.clamp {
             let (low, high) = (S::f32s::splat(self.simd, low), S::f32s::splat(self.simd, high));
-            each_row!(row < ROWS => for sum in &mut sums[row] {
+            unrolled!(row < ROWS => for sum in &mut sums[row] {
                 let raised = sum.simd_lt(low).select(low, *sum);
                 *sum = raised.simd_gt(high).select(high, raised);
             });
         }
-        each_row!(row < ROWS => {
+        unrolled!(row < ROWS => {
             // SAFETY: the tile lies inside the result, and is ours alone.
             unsafe { self.store_line(sums[row], result.add(self.rows.result[row] + self.column)) };
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn add_tile(&self, sums: &mut Sums<S, ROWS, VECTORS>, operand: *const f32) {
+        unrolled!(row < ROWS => {
+            // SAFETY: the caller's operand is laid out as the result is.
+            add::<S, VECTORS>(&mut sums[row], unsafe { self.load(operand, self.rows.result[row]) });
+        });
+    }
+
+    /// Asks for the tile's part of `operand`, so that it arrives while the sums are made.
+    #[inline(always)]
+    fn prefetch_tile(&self, operand: *const f32) {
+        unrolled!(row < ROWS => {
+            for column in (0..VECTORS * lanes::<S>()).step_by(MAX_LANES) {
+                prefetch(operand.wrapping_add(self.rows.result[row] + self.column + column));
+            }
         });
     }
 
@@ -250,11 +272,4 @@ fn add<S: Simd, const VECTORS: usize>(sums: &mut [S::f32s; VECTORS], terms: [S::
     for vector in 0..VECTORS {
         sums[vector] += terms[vector];
     }
-}
-
-/// The byte indices that give each lane its group's float. `width` is a power of two.
-#[inline(always)]
-fn spread_bytes<S: Simd>(simd: S, width: usize, depth: usize) -> S::u8s {
-    let group = S::u32s::from_fn(simd, |lane| lane as u32) >> width.trailing_zeros();
-    (group * (depth as u32).wrapping_mul(0x0404_0404) + 0x0302_0100).bitcast()
 }

@@ -11,11 +11,12 @@ use fearless_simd::Level;
 use super::channels::{Channels, Fetch, MAX_PANEL};
 use super::lanes::{MAX_LANES, aligned};
 use super::pack::{Panels, WeightBlock};
+use super::prefetch::{Stripe, Upcoming};
 use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
 use super::span::{Span, even_size, pieces};
 use super::{Conv, cost};
-use crate::Call;
 use crate::share::{Shared, for_each_task};
+use crate::{Call, Window};
 
 /// The most pixels in a leaf. It sets the order of summation.
 const LEAF_PIXELS: usize = 256;
@@ -23,8 +24,10 @@ const LEAF_PIXELS: usize = 256;
 const CHAIN_PIXELS: usize = 64;
 /// Floats of `dw` in a block, which should stay in the second-level cache beside a leaf.
 const BLOCK_FLOATS: usize = 576 * MAX_PANEL;
+/// Rows of a block that use `dy` too seldom to repay packing it.
+const FEW_ROWS: usize = 64;
 /// Fewer than in the other passes, because every task reads every pixel.
-const TASKS_PER_WORKER: usize = 3;
+const TASKS_PER_WORKER: usize = 2;
 
 /// The size of the blocks of `dw`.
 #[derive(Clone, Copy)]
@@ -37,11 +40,8 @@ impl BlockSize {
     /// The largest, whose columns are whole panels on any level.
     fn largest(conv: &Conv) -> Self {
         let (channels, taps) = (Channels::with_lanes(conv, MAX_LANES), conv.window.taps());
-        let columns = channels.reach().next_power_of_two().clamp(MAX_LANES, MAX_PANEL);
-        let columns = if columns * taps > BLOCK_FLOATS { MAX_LANES } else { columns };
-        let limit = BLOCK_FLOATS / columns / taps;
-        let unit = if limit >= MAX_LANES { MAX_LANES } else { 1 };
-        Self { columns, depth: even_size(channels.depth, limit, unit).min(channels.depth) }
+        let columns = channels.widest_panel(BLOCK_FLOATS / taps);
+        Self { columns, depth: channels.even_depth(BLOCK_FLOATS / columns / taps) }
     }
 
     fn blocks(&self, channels: &Channels) -> usize {
@@ -50,24 +50,27 @@ impl BlockSize {
 
     /// Shrinks until there are `tasks` blocks, first in the ways that cost the least speed.
     fn shrink(mut self, channels: &Channels, tasks: usize, workers: usize) -> Self {
-        let floors = [
-            (tasks, self.columns, MAX_LANES),
-            (tasks, 2 * MAX_LANES, MAX_LANES),
-            (workers, 2 * channels.lanes, 1),
-            (workers, channels.lanes, 1),
-        ];
-        for (wanted, columns, depth) in floors {
-            while self.blocks(channels) < wanted.min(tasks) {
-                if self.columns > columns {
-                    self.columns /= 2;
-                } else if self.depth > depth {
-                    self.depth = (self.depth / 2).next_multiple_of(depth);
-                } else {
-                    break;
-                }
-            }
+        let cheap = Self { depth: MAX_LANES, ..self };
+        let costly = [(2 * MAX_LANES, MAX_LANES), (2 * channels.lanes, 1), (channels.lanes, 1)];
+        while self.blocks(channels) < tasks && self.halve(cheap) {}
+        for (columns, depth) in costly {
+            // One block for each worker is enough to give up no more speed.
+            let enough = |blocks: usize| blocks >= tasks || blocks.is_multiple_of(workers);
+            while !enough(self.blocks(channels)) && self.halve(Self { columns, depth }) {}
         }
         self
+    }
+
+    /// Halves one side, unless both have reached `floor`.
+    fn halve(&mut self, floor: Self) -> bool {
+        if self.columns > floor.columns {
+            self.columns /= 2;
+        } else if self.depth > floor.depth {
+            self.depth = (self.depth / 2).next_multiple_of(floor.depth);
+        } else {
+            return false;
+        }
+        true
     }
 }
 
@@ -118,6 +121,17 @@ struct Leaf {
     accumulate: Accumulate,
 }
 
+impl Leaf {
+    fn first_pixel(&self, window: &Window) -> usize {
+        (self.images.start * window.output[0] + self.down.start) * window.output[1]
+            + self.across.start
+    }
+
+    fn pixels(&self) -> usize {
+        self.images.len() * self.down.len() * self.across.len()
+    }
+}
+
 struct WeightPass<'a> {
     conv: &'a Conv,
     level: Level,
@@ -128,11 +142,17 @@ struct WeightPass<'a> {
 }
 
 impl WeightPass<'_> {
+    /// Whether leaves are cut by output, so that taps make up for the lack of channels as rows.
+    /// A result then has a subtotal for each span, which rules out a chain across images.
+    fn by_output(&self) -> bool {
+        self.channels.depth == 1 && self.conv.window.taps() > 1
+    }
+
     fn add_leaves(&self, block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]) {
         let [height, width] = self.conv.window.output;
         let (images, accumulate) = match height * width {
             0 => return,
-            pixels @ ..=CHAIN_PIXELS => {
+            pixels @ ..=CHAIN_PIXELS if !self.by_output() => {
                 (even_size(self.images, LEAF_PIXELS / pixels, 1), Accumulate::Continue)
             }
             _ => (1, Accumulate::AddSubtotal),
@@ -174,14 +194,13 @@ impl WeightPass<'_> {
         };
         let chunk = Loop { count: block.depth.len(), source: 1, other: block.width };
         let images = Loop { count: leaf.images.len(), source: x[0], other: panel[0] };
-        let first_channel = channels.first_source(block.columns.start) + block.depth.start;
-        let first_image = &self.x[leaf.images.start * x[0]..];
-        for down in Span::weight_gradient(window, 0, &leaf.down) {
-            for across in Span::weight_gradient(window, 1, &leaf.across) {
+        let first_image = &self.x[leaf.images.start * x[0] + self.first_channel(block)..];
+        let upcoming = self.upcoming(block, leaf);
+        for down in Span::weight_gradient(window, 0, &leaf.down, self.by_output()) {
+            for across in Span::weight_gradient(window, 1, &leaf.across, self.by_output()) {
                 let product = Product {
                     channels,
-                    source: &first_image
-                        [down.source * x[1] + across.source * x[2] + first_channel..],
+                    source: &first_image[down.source * x[1] + across.source * x[2]..],
                     panels: &dy[down.terms.first * panel[1] + across.terms.first * panel[2]..],
                     panel_stride: dy_strides.panel,
                     result: Shared::new(sums),
@@ -190,6 +209,7 @@ impl WeightPass<'_> {
                     columns: if channels.fetch == Fetch::Broadcast { block.width } else { columns },
                     rows: Nest::new([taps(down, 1), taps(across, 2), chunk]),
                     terms: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
+                    upcoming: Some(&upcoming),
                     accumulate: leaf.accumulate,
                     finish: Finish::default(),
                 };
@@ -197,6 +217,25 @@ impl WeightPass<'_> {
                 unsafe { product.run(self.level, 0..product.rows.len()) };
             }
         }
+    }
+
+    /// The block's part of `dy` in the next leaf, and roughly its part of `x`.
+    fn upcoming(&self, block: &WeightBlock<'_>, leaf: &Leaf) -> Upcoming {
+        let (window, channels) = (&self.conv.window, &self.channels);
+        let next = leaf.first_pixel(window) + leaf.pixels();
+        let stripe = |image, step: usize, first: usize, len: usize| {
+            Stripe::new(image, next * step + first..next * step + first + len, step)
+        };
+        let x_step = channels.sources() * window.stride[0] * window.stride[1];
+        Upcoming::new([
+            stripe(self.dy, channels.columns(), block.columns.start, block.columns.len()),
+            stripe(self.x, x_step, self.first_channel(block), block.depth.len()),
+        ])
+    }
+
+    /// The first of the block's channels in `x`.
+    fn first_channel(&self, block: &WeightBlock<'_>) -> usize {
+        self.channels.first_source(block.columns.start) + block.depth.start
     }
 
     /// The block's columns of `dy` in a leaf, packed in `scratch` unless they are fit as they lie.
@@ -207,15 +246,15 @@ impl WeightPass<'_> {
         scratch: &'a mut [f32],
     ) -> (&'a [f32], PanelStrides) {
         let (channels, columns) = (&self.channels, block.columns.len());
-        let [image, line, pixel] = strides(self.conv.window.output, channels.columns());
-        let first = leaf.images.start * image + leaf.down.start * line + leaf.across.start * pixel;
-        let dy = &self.dy[first + block.columns.start..];
-        // Depthwise layers use each float too few times to repay a copy.
-        if columns == block.width && (pixel <= MAX_PANEL || channels.fetch == Fetch::Lanewise) {
+        let pixel = channels.columns();
+        let dy = &self.dy[leaf.first_pixel(&self.conv.window) * pixel + block.columns.start..];
+        // A copy pays when pixels lie so far apart that they crowd the same sets of the caches,
+        // and each is used by many rows.
+        let rows = self.conv.window.taps() * block.depth.len();
+        if columns == block.width && (pixel <= 2 * MAX_PANEL || rows <= FEW_ROWS) {
             return (dy, PanelStrides { line: pixel, panel: channels.panel() });
         }
-        let lines = leaf.images.len() * leaf.down.len() * leaf.across.len();
-        let panels = Panels { lines, width: block.width.min(channels.panel()) };
+        let panels = Panels { lines: leaf.pixels(), width: block.width.min(channels.panel()) };
         panels.copy(self.level, dy, pixel, columns, scratch);
         (scratch, PanelStrides { line: panels.width, panel: panels.stride() })
     }
