@@ -21,7 +21,6 @@ pub struct NpzWriter {
     is_archive: bool,
     spool: Option<ScratchFile>,
     arrays: Vec<Pending>,
-    chunk: Vec<u8>,
 }
 
 struct Pending {
@@ -29,11 +28,17 @@ struct Pending {
     header: Vec<u8>,
     crc: crc32fast::Hasher,
     bytes: u64,
-    appended_bytes: u64,
+    written_bytes: u64,
+    /// Gathers small appends, which would each cost a transfer.
+    chunk: Vec<u8>,
     spool_start: u64,
 }
 
 impl Pending {
+    fn missing_values(&self) -> u64 {
+        (self.bytes - self.written_bytes - self.chunk.len() as u64) / 4
+    }
+
     fn member(&self, offset: u64) -> Member {
         let len = self.header.len() as u64 + self.bytes;
         let (name, crc) = (format!("{}.npy", self.name), self.crc.clone().finalize());
@@ -44,7 +49,8 @@ impl Pending {
 impl NpzWriter {
     /// A bound on the heap that writing `arrays` arrays takes, given names of up to 1 KiB.
     pub fn heap_bytes(arrays: usize) -> u64 {
-        (arrays.clamp(1, 2) * tightfit_files::HEAP_BYTES + CHUNK_BYTES + arrays * (8 << 10)) as u64
+        (arrays.clamp(1, 2) * tightfit_files::HEAP_BYTES + arrays * (CHUNK_BYTES + (8 << 10)))
+            as u64
     }
 
     /// Starts a file of `arrays`, each a name and a full shape. A path that ends in `.npy` takes
@@ -71,9 +77,18 @@ impl NpzWriter {
             let header = npy::f32_header(shape);
             let mut crc = crc32fast::Hasher::new();
             crc.update(&header);
-            let (name, spool_start) = (name.clone(), spooled);
+            let (name, chunk, spool_start) =
+                (name.clone(), Vec::with_capacity(CHUNK_BYTES), spooled);
             spooled = spooled.saturating_add(if pending.is_empty() { 0 } else { bytes });
-            pending.push(Pending { name, header, crc, bytes, appended_bytes: 0, spool_start });
+            pending.push(Pending {
+                name,
+                header,
+                crc,
+                bytes,
+                written_bytes: 0,
+                chunk,
+                spool_start,
+            });
         }
 
         let mut file = AtomicFile::create(path)?;
@@ -84,42 +99,48 @@ impl NpzWriter {
             }
             file.write_all(&first.header)?;
         }
-        let chunk = vec![0; CHUNK_BYTES];
-        Ok(Self { path: path.into(), file, is_archive, spool, arrays: pending, chunk })
+        Ok(Self { path: path.into(), file, is_archive, spool, arrays: pending })
     }
 
     /// Adds the next values of an array, by its place in the list. Never allocates.
-    pub fn append(&mut self, array: usize, values: &[f32]) -> Result<(), DataError> {
-        let has_room = |p: &&mut Pending| size_of_val(values) as u64 <= p.bytes - p.appended_bytes;
-        let Some(pending) = self.arrays.get_mut(array).filter(has_room) else {
+    pub fn append(&mut self, array: usize, mut values: &[f32]) -> Result<(), DataError> {
+        if self.arrays.get(array).is_none_or(|p| p.missing_values() < values.len() as u64) {
             let path = self.path.display();
             return Err(DataError::failed(format!("too many values for array {array} of {path}")));
-        };
-        for values in values.chunks(CHUNK_BYTES / 4) {
-            let bytes = &mut self.chunk[..size_of_val(values)];
-            for (bytes, value) in bytes.as_chunks_mut().0.iter_mut().zip(values) {
-                *bytes = value.to_le_bytes();
-            }
-            match &mut self.spool {
-                Some(spool) if array > 0 => {
-                    spool.write_all_at(bytes, pending.spool_start + pending.appended_bytes)?;
-                }
-                _ => self.file.write_all(bytes)?,
-            }
-            pending.crc.update(bytes);
-            pending.appended_bytes += bytes.len() as u64;
         }
+        while !values.is_empty() {
+            let pending = &mut self.arrays[array];
+            let room = (CHUNK_BYTES - pending.chunk.len()) / 4;
+            let (now, later) = values.split_at(room.min(values.len()));
+            pending.chunk.extend(now.iter().flat_map(|value| value.to_le_bytes()));
+            if now.len() == room || pending.missing_values() == 0 {
+                self.write_chunk(array)?;
+            }
+            values = later;
+        }
+        Ok(())
+    }
+
+    fn write_chunk(&mut self, array: usize) -> io::Result<()> {
+        let Pending { chunk, crc, written_bytes, spool_start, .. } = &mut self.arrays[array];
+        match &mut self.spool {
+            Some(spool) if array > 0 => spool.write_all_at(chunk, *spool_start + *written_bytes)?,
+            _ => self.file.write_all(chunk)?,
+        }
+        crc.update(chunk);
+        *written_bytes += chunk.len() as u64;
+        chunk.clear();
         Ok(())
     }
 
     /// Checks that every array is complete, and puts the file in place.
     pub fn finish(mut self) -> Result<(), DataError> {
-        if let Some(short) = self.arrays.iter().find(|array| array.appended_bytes < array.bytes) {
+        if let Some(short) = self.arrays.iter().find(|array| array.written_bytes < array.bytes) {
             return Err(DataError::failed(format!(
-                "array '{}' of {} got only {} of its {} values",
+                "array '{}' of {} lacks {} of its {} values",
                 short.name,
                 self.path.display(),
-                short.appended_bytes / 4,
+                short.missing_values(),
                 short.bytes / 4
             )));
         }
@@ -132,17 +153,16 @@ impl NpzWriter {
     fn complete_archive(&mut self) -> io::Result<()> {
         let mut members = Vec::with_capacity(self.arrays.len());
         members.extend(self.arrays.first().map(|first| first.member(0)));
-        for array in self.arrays.iter().skip(1) {
+        for array in self.arrays.iter_mut().skip(1) {
             let member = array.member(self.file.stream_position()?);
             self.file.write_all(&member.local_record())?;
             self.file.write_all(&array.header)?;
             members.push(member);
             let Some(spool) = &mut self.spool else { continue };
             for done in (0..array.bytes).step_by(CHUNK_BYTES) {
-                let chunk =
-                    &mut self.chunk[..(array.bytes - done).min(CHUNK_BYTES as u64) as usize];
-                spool.read_exact_at(chunk, array.spool_start + done)?;
-                self.file.write_all(chunk)?;
+                array.chunk.resize((array.bytes - done).min(CHUNK_BYTES as u64) as usize, 0);
+                spool.read_exact_at(&mut array.chunk, array.spool_start + done)?;
+                self.file.write_all(&array.chunk)?;
             }
         }
 
