@@ -124,7 +124,7 @@ impl ScratchFile {
     }
 }
 
-/// Whole blocks, `len` bytes from `start`, in which the caller's `count` bytes follow `lead` others.
+/// Whole blocks, `len` bytes from `start`, in which `count` wanted bytes follow `lead` others.
 struct Span {
     start: u64,
     len: usize,

@@ -166,3 +166,29 @@ fn tmpfs_holds_files_but_not_swap() {
     file.commit().unwrap();
     assert_eq!(std::io::read_to_string(Reader::open(&path).unwrap()).unwrap(), "bytes");
 }
+
+#[test]
+fn open_files_hold_a_bounded_heap_and_allocate_no_more() {
+    let (dir, mut bytes) = (disk_dir(), vec![1; 3 * BUFFER_BYTES + 5]);
+    let path = dir.path().join("file");
+    fs::write(&path, &bytes).unwrap();
+    for access in ACCESSES {
+        let mut files = None;
+        let opening = allocation_counter::measure(|| {
+            files = Some((
+                Reader::open_with(&path, access).unwrap(),
+                AtomicFile::create_with(&path, access).unwrap(),
+                ScratchFile::create_with(dir.path(), 0, access).unwrap(),
+            ));
+        });
+        assert!(opening.bytes_max <= 3 * tightfit_files::HEAP_BYTES as u64);
+        let (mut reader, mut atomic, mut scratch) = files.unwrap();
+        let using = allocation_counter::measure(|| {
+            reader.read_exact(&mut bytes).unwrap();
+            atomic.write_all(&bytes).unwrap();
+            scratch.write_all_at(&bytes, 3).unwrap();
+            scratch.read_exact_at(&mut bytes, 1).unwrap();
+        });
+        assert_eq!(using.count_total, 0);
+    }
+}

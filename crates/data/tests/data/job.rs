@@ -1,0 +1,101 @@
+//! A folder of test files, and what is asked of them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+use tightfit_data::{
+    Augmentation, Column, DataError, Dataset, InputSpec, Preprocessing, Request, Source,
+};
+
+pub const X: Column = Column::Input(0);
+pub const Y: Column = Column::Labels;
+
+pub struct Job {
+    pub dir: TempDir,
+    pub inputs: Vec<InputSpec>,
+    pub labels: bool,
+    pub preprocessing: Preprocessing,
+    pub augmentation: Augmentation,
+    pub classes: Option<Vec<String>>,
+}
+
+/// Zero stands for an open extent.
+pub fn input(name: &str, shape: &[usize]) -> InputSpec {
+    InputSpec { name: name.into(), shape: shape.iter().map(|&e| (e > 0).then_some(e)).collect() }
+}
+
+impl Job {
+    pub fn inference(shape: &[usize]) -> Self {
+        Self {
+            dir: tempfile::tempdir_in(tightfit_files::default_scratch_dir().unwrap()).unwrap(),
+            inputs: vec![input("input", shape)],
+            labels: false,
+            preprocessing: Preprocessing::default(),
+            augmentation: Augmentation::default(),
+            classes: None,
+        }
+    }
+
+    pub fn training(shape: &[usize]) -> Self {
+        Self { labels: true, ..Self::inference(shape) }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    pub fn open(&self, names: &[&str]) -> Result<Source, DataError> {
+        let request = Request {
+            inputs: &self.inputs,
+            labels: self.labels,
+            preprocessing: &self.preprocessing,
+            augmentation: self.augmentation,
+            classes: self.classes.as_deref(),
+        };
+        Source::open(&names.iter().map(|name| self.path(name)).collect::<Vec<_>>(), &request)
+    }
+
+    pub fn try_prepare(&self, names: &[&str], cache: bool) -> Result<Box<dyn Dataset>, DataError> {
+        self.open(names)?.prepare(self.dir.path(), cache)
+    }
+
+    #[track_caller]
+    pub fn prepare(&self, names: &[&str]) -> Box<dyn Dataset> {
+        self.try_prepare(names, false).unwrap()
+    }
+
+    /// Every value of a column, in the evaluation view.
+    #[track_caller]
+    pub fn values(&self, names: &[&str], column: Column) -> Vec<f32> {
+        let mut data = self.prepare(names);
+        (0..data.samples()).flat_map(|sample| read(&mut *data, column, sample, None)).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, names: &[&str], words: &[&str]) {
+        let Err(error) = self.try_prepare(names, false) else { panic!("{names:?} was accepted") };
+        let message = error.to_string();
+        assert!(
+            error.is_bad_input() && words.iter().all(|word| message.contains(word)),
+            "{message}"
+        );
+    }
+}
+
+pub fn read(data: &mut dyn Dataset, column: Column, sample: usize, key: Option<u64>) -> Vec<f32> {
+    let mut out = vec![f32::NAN; data.shape(column).unwrap().iter().product()];
+    data.read(column, sample, key, &mut out).unwrap();
+    out
+}
+
+/// Back from 0..1 to bytes.
+pub fn levels(values: &[f32]) -> Vec<u8> {
+    values.iter().map(|value| (value * 255.0).round() as u8).collect()
+}

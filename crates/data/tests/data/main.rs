@@ -1,0 +1,11 @@
+//! The crate through its public interface, on files that the tests build.
+
+mod arrays;
+mod build;
+mod damage;
+mod folders;
+mod idx;
+mod images;
+mod job;
+mod memory;
+mod writer;
