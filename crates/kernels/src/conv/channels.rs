@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use fearless_simd::Level;
 
-use super::lanes::{MAX_LANES, lanes_of};
 use super::span::even_size;
+use super::vector::{MAX_LANES, lanes_of};
 use super::{Conv, Pass};
 use crate::share::with_simd;
 

@@ -4,18 +4,16 @@
 //! their number alone. A result adds up one subtotal for each chunk, which is a chain of
 //! multiply-adds over taps and then channels.
 
-use core::ops::Range;
-
 use fearless_simd::Level;
 
 use super::channels::{Channels, MAX_PANEL};
-use super::lanes::{MAX_LANES, aligned};
 use super::pack::WeightBlock;
 use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
 use super::span::{Span, even_size, pieces};
-use super::tile::MAX_ROWS;
+use super::vector::MAX_LANES;
 use super::{Conv, Pass, cost};
 use crate::Call;
+use crate::lanes::aligned;
 use crate::share::{Shared, for_each_task};
 
 /// The most terms in a chunk, unless one channel has more taps. It sets the order of summation.
@@ -24,8 +22,6 @@ const CHUNK_TERMS: usize = 1152;
 const PACKED_FLOATS: usize = CHUNK_TERMS * MAX_PANEL;
 /// Pixels that a task needs to make packing its weights cheap in comparison.
 const MIN_PART_PIXELS: usize = 256;
-/// Enough that the others can make up for a worker that is held up.
-const TASKS_PER_WORKER: usize = 4;
 
 /// Source channels in a chunk, whose weights are packed together.
 fn chunk_depth(conv: &Conv, channels: &Channels) -> usize {
@@ -55,7 +51,7 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     let channels = Channels::new(conv, call.level);
     let widest = Channels::with_lanes(conv, MAX_LANES);
     let depth = chunk_depth(conv, &widest);
-    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers, TASKS_PER_WORKER);
+    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers);
 
     // Wide blocks read the source less often, but each part of the pixels packs its own weights.
     let pixels = images * result_size[0] * result_size[1];
@@ -86,7 +82,7 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     };
     let weights = call.inputs[1];
     for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
-        let packed = aligned(scratch);
+        let packed = aligned(scratch, scratch.len() - MAX_LANES);
         for depth in pieces(channels.depth, depth) {
             let columns = channels.block(columns, task % blocks);
             let block = WeightBlock { conv, columns, depth, width: panel };
@@ -120,7 +116,7 @@ impl ImagePass<'_> {
             self.for_each_span(1, &mut |across| {
                 let product = self.product(block, packed, down, across);
                 // SAFETY: spans do not overlap, nor do the parts of one.
-                unsafe { product.run(self.level, self.part_of(product.rows.len(), part)) };
+                unsafe { product.run(self.level, part, self.parts) };
             });
         });
     }
@@ -130,13 +126,6 @@ impl ImagePass<'_> {
             Pass::InputGradient => Span::input_gradient(&self.conv.window, axis).for_each(visit),
             _ => Span::forward(&self.conv.window, axis).for_each(visit),
         }
-    }
-
-    /// A part's share of `pixels`, in whole tiles.
-    fn part_of(&self, pixels: usize, part: usize) -> Range<usize> {
-        let edge =
-            |part: usize| (pixels.div_ceil(MAX_ROWS) * part / self.parts * MAX_ROWS).min(pixels);
-        edge(part)..edge(part + 1)
     }
 
     /// The product for the pixels, of all images, where two spans cross.

@@ -1,19 +1,19 @@
 //! Convolution and its two gradients. Dense layers are 1x1 convolutions.
 //!
-//! Every pass is a set of strided matrix [products](product), which read one image where it lies
-//! and take their other factor from panels packed in scratch. Each axis is cut into [spans](span)
+//! Every pass is a set of strided matrix products, which read one image where it lies
+//! and take their other factor from panels packed in scratch. Each axis is cut into spans
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 
 mod channels;
 mod cost;
 mod image_pass;
-mod lanes;
 mod pack;
 mod prefetch;
 mod product;
 mod span;
 mod tile;
+mod vector;
 mod weight_pass;
 
 use serde::{Deserialize, Serialize};
@@ -91,6 +91,12 @@ impl Kernel for Conv {
 }
 
 impl Conv {
+    /// Floats in `w`.
+    fn weights(&self) -> usize {
+        let [height, width] = self.window.kernel;
+        checked_product([self.output_channels, self.input_channels / self.groups, height, width])
+    }
+
     /// The same convolution, with all pixels of a sample in one line if each maps only to itself.
     fn flattened(&self) -> Self {
         let Window { input, output, kernel, stride, padding, .. } = self.window;
@@ -111,9 +117,11 @@ impl Conv {
             input_channels.is_multiple_of(groups) && output_channels.is_multiple_of(groups),
             "the groups do not divide the channels of {self:?}"
         );
-        let x = call.rows * window.input_pixels() * input_channels;
-        let y = call.rows * window.output_pixels() * output_channels;
-        let w = output_channels * (input_channels / groups) * window.taps();
+        let floats = |size: [usize; 2], channels| {
+            checked_product([call.rows, window.images, size[0], size[1], channels])
+        };
+        let (x, y) = (floats(window.input, input_channels), floats(window.output, output_channels));
+        let w = self.weights();
         let (factors, result, channels) = match self.pass {
             Pass::Forward => ([x, w], y, output_channels),
             Pass::InputGradient => ([y, w], x, input_channels),
@@ -148,4 +156,9 @@ impl Conv {
         );
         finish
     }
+}
+
+/// Offsets into an operand cannot overflow once its length has not.
+fn checked_product<const N: usize>(factors: [usize; N]) -> usize {
+    factors.into_iter().try_fold(1, usize::checked_mul).expect("an operand's length overflows")
 }

@@ -6,11 +6,11 @@ use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::channels::MAX_PANEL;
-use super::lanes::{
-    MAX_LANES, lanes, lanes_of, load, load_first, store, store_first, transposed, unrolled,
-};
 use super::prefetch::prefetch;
 use super::span::pieces;
+use super::vector::{
+    MAX_LANES, lanes, lanes_of, load, load_first, store, store_first, transposed, unrolled,
+};
 use super::{Conv, Pass};
 use crate::share::{Shared, with_simd};
 

@@ -6,8 +6,10 @@ use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
 use super::prefetch::Upcoming;
-use super::tile::{self, MAX_ROWS, Rows};
+use super::tile::{self, NARROW_ROWS, Rows, WIDE_ROWS};
+use super::vector::lanes;
 use crate::share::{Shared, with_simd};
+use crate::tasks::share_of;
 
 /// One of three nested loops, which steps through the source and one other operand.
 #[derive(Clone, Copy)]
@@ -125,18 +127,25 @@ pub(super) struct Product<'a> {
 }
 
 impl Product<'_> {
-    /// Computes `rows`, a range of the steps of `self.rows`.
+    /// Computes one of `parts` nearly equal parts of the rows.
     ///
     /// # Safety
     /// Nothing else may use those rows' columns of `result` meanwhile.
-    pub unsafe fn run(&self, level: Level, rows: Range<usize>) {
+    pub unsafe fn run(&self, level: Level, part: usize, parts: usize) {
+        let (all, height) = (self.rows.len(), self.tile_height());
+        let tiles = share_of(all.div_ceil(height), part, parts);
+        let rows = tiles.start * height..all.min(tiles.end * height);
         if rows.is_empty() {
             return;
         }
-        assert!(rows.end <= self.rows.len());
         self.check_bounds();
         // SAFETY: the bounds were just checked, and the caller keeps others away.
         with_simd!(level, simd => unsafe { self.run_tiles(simd, rows) });
+    }
+
+    fn tile_height(&self) -> usize {
+        let one_vector = self.columns.min(self.channels.panel()) <= self.channels.lanes;
+        if one_vector { NARROW_ROWS } else { WIDE_ROWS }
     }
 
     fn check_bounds(&self) {
@@ -164,17 +173,17 @@ impl Product<'_> {
     /// As for [`Self::run`], after its checks.
     #[inline(always)]
     unsafe fn run_tiles<S: Simd>(&self, simd: S, rows: Range<usize>) {
-        let (lanes, panel) = (super::lanes::lanes::<S>(), self.channels.panel());
+        let (lanes, panel) = (lanes::<S>(), self.channels.panel());
         assert_eq!(lanes, self.channels.lanes);
         let (whole, rest) = (self.columns / panel, self.columns % panel);
         let mut next = self.rows.offsets(rows.start);
-        let mut left = rows.len();
+        let (height, mut left) = (self.tile_height(), rows.len());
         while left > 0 {
-            // Two rows are too few to hide the latency of a multiply-add, so 8 are split evenly.
-            let count = if left == 7 || left == 8 { 4 } else { left.min(MAX_ROWS) };
-            let mut tile = Rows { source: [0; MAX_ROWS], result: [0; MAX_ROWS] };
+            // One or two rows cannot hide the latency of a multiply-add, so none are left alone.
+            let count = if left > height && left <= height + 2 { 4 } else { left.min(height) };
+            let mut tile = Rows { source: [0; NARROW_ROWS], result: [0; NARROW_ROWS] };
             let mut offsets = (0, 0);
-            for row in 0..MAX_ROWS {
+            for row in 0..NARROW_ROWS {
                 if row < count {
                     offsets = next();
                 }

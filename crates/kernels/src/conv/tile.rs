@@ -5,17 +5,19 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::channels::{Fetch, max_vectors};
-use super::lanes::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
 use super::prefetch::{Upcoming, prefetch};
 use super::product::{Accumulate, Product};
+use super::vector::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
 
-/// Rows in the tallest tile.
-pub(super) const MAX_ROWS: usize = 6;
+/// Rows in a full tile of several vectors.
+pub(super) const WIDE_ROWS: usize = 6;
+/// Rows in a full tile of one vector, which needs more to keep the multipliers busy.
+pub(super) const NARROW_ROWS: usize = 8;
 
 /// Where a tile's rows start. A short tile repeats its last row, and stores it more than once.
 pub(super) struct Rows {
-    pub source: [usize; MAX_ROWS],
-    pub result: [usize; MAX_ROWS],
+    pub source: [usize; NARROW_ROWS],
+    pub result: [usize; NARROW_ROWS],
 }
 
 /// Computes some rows of a range of panels, all of which have as many vectors as it was made for.
@@ -31,28 +33,32 @@ const SPREAD: u8 = Fetch::Spread as u8;
 #[inline(always)]
 pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tiles<S> {
     #[inline(always)]
-    fn by_rows<S: Simd, const FETCH: u8, const VECTORS: usize>(rows: usize) -> Tiles<S> {
+    fn wide<S: Simd, const FETCH: u8, const VECTORS: usize>(rows: usize) -> Tiles<S> {
         match rows {
             ..=2 => tiles::<S, FETCH, 2, VECTORS>,
             3..=4 => tiles::<S, FETCH, 4, VECTORS>,
-            _ => tiles::<S, FETCH, MAX_ROWS, VECTORS>,
+            _ => tiles::<S, FETCH, WIDE_ROWS, VECTORS>,
         }
+    }
+    #[inline(always)]
+    fn narrow<S: Simd, const FETCH: u8>(rows: usize) -> Tiles<S> {
+        if rows <= 4 { tiles::<S, FETCH, 4, 1> } else { tiles::<S, FETCH, NARROW_ROWS, 1> }
     }
     #[inline(always)]
     fn by_vectors<S: Simd, const FETCH: u8>(rows: usize, vectors: usize) -> Tiles<S> {
         match vectors {
-            1 => by_rows::<S, FETCH, 1>(rows),
-            _ if const { max_vectors(lanes::<S>()) == 2 } => by_rows::<S, FETCH, 2>(rows),
-            2 => by_rows::<S, FETCH, 2>(rows),
-            3 => by_rows::<S, FETCH, 3>(rows),
-            _ => by_rows::<S, FETCH, 4>(rows),
+            1 => narrow::<S, FETCH>(rows),
+            _ if const { max_vectors(lanes::<S>()) == 2 } => wide::<S, FETCH, 2>(rows),
+            2 => wide::<S, FETCH, 2>(rows),
+            3 => wide::<S, FETCH, 3>(rows),
+            _ => wide::<S, FETCH, 4>(rows),
         }
     }
     match fetch {
         Fetch::Broadcast => by_vectors::<S, BROADCAST>(rows, vectors),
         Fetch::Lanewise => by_vectors::<S, LANEWISE>(rows, vectors),
-        Fetch::Grouped => by_rows::<S, GROUPED, 1>(rows),
-        Fetch::Spread => by_rows::<S, SPREAD, 1>(rows),
+        Fetch::Grouped => narrow::<S, GROUPED>(rows),
+        Fetch::Spread => narrow::<S, SPREAD>(rows),
     }
 }
 
@@ -79,7 +85,7 @@ unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usiz
                         .min(lanes::<S>()),
                 };
                 // A second copy of the loops is worth its size only in the most common tiles.
-                let upcoming = product.upcoming.filter(|_| ROWS == MAX_ROWS && FETCH == BROADCAST);
+                let upcoming = product.upcoming.filter(|_| ROWS >= WIDE_ROWS && FETCH == BROADCAST);
                 // SAFETY: the caller's promise.
                 unsafe {
                     let start = tile.start();

@@ -9,12 +9,13 @@ use core::ops::Range;
 use fearless_simd::Level;
 
 use super::channels::{Channels, Fetch, MAX_PANEL};
-use super::lanes::{MAX_LANES, aligned};
 use super::pack::{Panels, WeightBlock};
 use super::prefetch::{Stripe, Upcoming};
 use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
 use super::span::{Span, even_size, pieces};
+use super::vector::MAX_LANES;
 use super::{Conv, cost};
+use crate::lanes::aligned;
 use crate::share::{Shared, for_each_task};
 use crate::{Call, Window};
 
@@ -51,12 +52,12 @@ impl BlockSize {
     /// Shrinks until there are `tasks` blocks, first in the ways that cost the least speed.
     fn shrink(mut self, channels: &Channels, tasks: usize, workers: usize) -> Self {
         let cheap = Self { depth: MAX_LANES, ..self };
-        let costly = [(2 * MAX_LANES, MAX_LANES), (2 * channels.lanes, 1), (channels.lanes, 1)];
         while self.blocks(channels) < tasks && self.halve(cheap) {}
-        for (columns, depth) in costly {
-            // One block for each worker is enough to give up no more speed.
-            let enough = |blocks: usize| blocks >= tasks || blocks.is_multiple_of(workers);
-            while !enough(self.blocks(channels)) && self.halve(Self { columns, depth }) {}
+        // Smaller blocks are slower, so from here on an equal number for each worker will do.
+        let enough = |blocks: usize| blocks >= tasks || blocks.is_multiple_of(workers);
+        for depth in [MAX_LANES, 1] {
+            let floor = Self { columns: channels.lanes, depth };
+            while !enough(self.blocks(channels)) && self.halve(floor) {}
         }
         self
     }
@@ -82,7 +83,8 @@ pub(super) fn scratch(conv: &Conv) -> usize {
 
 pub(super) fn run(conv: &Conv, call: Call<'_, '_>) {
     let (level, channels) = (call.level, Channels::new(conv, call.level));
-    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers, TASKS_PER_WORKER);
+    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers);
+    let tasks = tasks.min(TASKS_PER_WORKER * workers.count());
     let size = BlockSize::largest(conv).shrink(&channels, tasks, workers.count());
     let chunks = channels.depth.div_ceil(size.depth);
     let pass = WeightPass {
@@ -100,7 +102,8 @@ pub(super) fn run(conv: &Conv, call: Call<'_, '_>) {
         let depth = first..channels.depth.min(first + size.depth);
         let width = columns.len().next_multiple_of(channels.lanes);
         let block = WeightBlock { conv, columns, depth, width };
-        let (sums, leaf) = aligned(scratch).split_at_mut(block.panels().stride());
+        let scratch = aligned(scratch, scratch.len() - MAX_LANES);
+        let (sums, leaf) = scratch.split_at_mut(block.panels().stride());
         if first_row == 0 {
             sums.fill(0.0);
         } else {
@@ -214,7 +217,7 @@ impl WeightPass<'_> {
                     finish: Finish::default(),
                 };
                 // SAFETY: the result is borrowed from `sums`, which is ours alone.
-                unsafe { product.run(self.level, 0..product.rows.len()) };
+                unsafe { product.run(self.level, 0, 1) };
             }
         }
     }

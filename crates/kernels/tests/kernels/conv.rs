@@ -181,6 +181,7 @@ fn named_cases() {
         ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
         ("a kernel larger than the image", window([2, 3], [7, 7], 1, 1, 3), [9, 17, 1], 7),
         ("a kernel larger than a block", window([30, 60], [30, 30], 30, 1, 0), [3, 40, 1], 2),
+        ("more taps than a chunk", window([1, 1503], [1, 1500], 1, 1, 0), [2, 70, 1], 2),
         ("windows of nothing but padding", window([3, 3], [2, 2], 1, 1, 4), [4, 4, 1], 2),
         ("depthwise", same(18), [88, 88, 88], 3),
         ("depthwise, stride 2", window([11, 11], [5, 5], 2, 1, 2), [147, 147, 147], 3),
@@ -188,6 +189,7 @@ fn named_cases() {
         ("depthwise with an odd multiplier", same(6), [5, 15, 5], 2),
         ("groups of 4", same(12), [132, 132, 33], 3),
         ("groups of 8", same(7), [40, 40, 5], 3),
+        ("groups of 16", same(7), [72, 144, 9], 3),
         ("wide groups", same(6), [40, 140, 2], 2),
     ];
     let rng = &mut fastrand::Rng::with_seed(1);

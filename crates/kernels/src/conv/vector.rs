@@ -138,9 +138,3 @@ fn bit_mask(count: usize) -> u16 {
 fn lane_mask(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 }
-
-/// The part of `scratch` from its first cache line on, which is at most `MAX_LANES` shorter.
-pub(super) fn aligned(scratch: &mut [f32]) -> &mut [f32] {
-    let skip = (scratch.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % MAX_LANES;
-    &mut scratch[skip..]
-}
