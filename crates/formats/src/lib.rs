@@ -1,1 +1,22 @@
 //! Internal to tightfit: model and tensor file formats.
+//!
+//! Everything streams. Importing a model records where its weights are, [`Loader`] reads them a
+//! chunk at a time, and the writers fetch current values through a [`ReadState`].
+
+#![forbid(unsafe_code)]
+
+mod error;
+mod floats;
+mod loader;
+pub mod onnx;
+mod protobuf;
+pub mod safetensors;
+
+use std::io;
+
+pub use error::FormatError;
+pub use loader::Loader;
+use tightfit_graph::StateId;
+
+/// Fills a slice with a state's current contents, from the given element on.
+pub type ReadState<'a> = &'a mut dyn FnMut(StateId, usize, &mut [f32]) -> io::Result<()>;

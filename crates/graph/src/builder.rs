@@ -76,8 +76,12 @@ impl<'s> Builder<'s> {
         self.states
     }
 
-    /// Reports the operators that follow under this name.
+    /// Reports the operators that follow under this name. A layer that made no work is forgotten.
     pub fn begin_layer(&mut self, name: &str, kind: &str) {
+        let is_latest = self.layer > 0 && self.layer as usize + 1 == self.graph.layers.len();
+        if is_latest && self.graph.nodes.iter().rev().all(|node| node.layer != self.layer) {
+            self.graph.layers.pop();
+        }
         self.layer = self.graph.layers.len() as u32;
         self.graph.layers.push(Layer { name: name.into(), kind: kind.into() });
     }

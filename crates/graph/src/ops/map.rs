@@ -77,6 +77,12 @@ impl Builder<'_> {
         Tensor { value, ..like.clone() }
     }
 
+    /// `x`, with a copy for each sample if all share it.
+    pub fn for_each_sample(&mut self, x: &Tensor) -> Tensor {
+        let value = if self.is_batched(x) { x.value } else { self.copy_for_each_row(x.value) };
+        Tensor { value, ..x.clone() }
+    }
+
     /// The same elements, in row-major order, under another shape.
     pub fn reshape(&mut self, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
         let same = checked_elements(shape)? == x.elements();

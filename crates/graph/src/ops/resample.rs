@@ -6,6 +6,9 @@ use crate::gradient::Backward;
 use crate::tensor::checked_elements;
 use crate::{Builder, Result, Tensor, require};
 
+/// The most positions and taps of one resampling, whose tables are part of the program.
+const MAX_TAPS: usize = 1 << 22;
+
 /// What padding holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PadMode {
@@ -46,6 +49,8 @@ impl Builder<'_> {
                 op.taps.push((source as u32, weight));
             }
             op.ends.push(op.taps.len() as u32);
+            let fits = extent.max(op.taps.len()) <= MAX_TAPS;
+            require!(fits, "resampling {old} positions to {extent} takes over {MAX_TAPS} taps");
         }
         if identity {
             return Ok(x.clone());

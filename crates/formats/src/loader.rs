@@ -1,0 +1,77 @@
+//! The first contents of states.
+
+use std::io;
+use std::path::Path;
+
+use tightfit_files::Reader;
+use tightfit_graph::{Init, State};
+
+use crate::FormatError;
+use crate::floats::{self, CHUNK};
+
+/// Streams what states start with. It holds one file open at most.
+pub struct Loader {
+    seed: u64,
+    file: Option<Reader>,
+}
+
+impl Loader {
+    /// A loader whose random states follow from `seed` and their names.
+    pub fn new(seed: u64) -> Self {
+        Self { seed, file: None }
+    }
+
+    /// Hands `write` each chunk of `state` in turn, with the index of its first element.
+    pub fn load(
+        &mut self,
+        state: &State,
+        write: &mut dyn FnMut(usize, &[f32]) -> io::Result<()>,
+    ) -> Result<(), FormatError> {
+        let (len, mut chunk) = (state.elements(), [0.0; CHUNK]);
+        for first in (0..len).step_by(CHUNK) {
+            let chunk = &mut chunk[..CHUNK.min(len - first)];
+            self.fill(&state.name, &state.init, first, chunk)?;
+            write(first, chunk)?;
+        }
+        Ok(())
+    }
+
+    /// Fills `out`, of at most [`CHUNK`] elements, from element `first` on.
+    pub(crate) fn fill(
+        &mut self,
+        name: &str,
+        init: &Init,
+        first: usize,
+        out: &mut [f32],
+    ) -> io::Result<()> {
+        match init {
+            Init::Fill(number) => out.fill(*number),
+            Init::Values(values) => out.copy_from_slice(&values[first..][..out.len()]),
+            Init::Uniform { bound } => {
+                let key = name.bytes().fold(mix(self.seed, 0), |key, byte| mix(key, byte.into()));
+                for (index, number) in (first as u64..).zip(out) {
+                    let unit = (mix(key, index) >> 40) as f32 / (1 << 24) as f32;
+                    *number = (2.0 * unit - 1.0) * bound;
+                }
+            }
+            Init::Stored { file, offset, encoding } => {
+                floats::read(self.open(file)?, *offset, *encoding, first, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The file at `path`, in place of the one that was open.
+    pub(crate) fn open(&mut self, path: &Path) -> io::Result<&mut Reader> {
+        let kept = self.file.take().filter(|file| file.path() == path);
+        Ok(self.file.insert(kept.map_or_else(|| Reader::open(path), Ok)?))
+    }
+}
+
+/// Output `counter` of the SplitMix64 generator that starts at `key`.
+fn mix(key: u64, counter: u64) -> u64 {
+    let bits = key.wrapping_add((counter + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}

@@ -1,0 +1,35 @@
+//! What an export must change, as learnt while building the graph.
+
+#[derive(Default)]
+pub(in crate::onnx) struct Findings {
+    /// The shapes that were built, with a batch of 1 unless the input was taken whole.
+    pub input_shapes: Vec<Vec<usize>>,
+    pub output_shapes: Vec<Vec<usize>>,
+    pub batch: Batch,
+    /// In the order of their nodes.
+    pub patches: Vec<Patch>,
+}
+
+/// What the first axis of inputs and outputs becomes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(in crate::onnx) enum Batch {
+    #[default]
+    AsDeclared,
+    Open,
+    /// The model has a fixed batch size where no patch reaches, but suits a batch of 1.
+    One,
+}
+
+/// A change to one input of a node.
+pub(in crate::onnx) struct Patch {
+    pub node: usize,
+    pub input: usize,
+    pub change: Change,
+}
+
+pub(in crate::onnx) enum Change {
+    /// The input becomes this shape, times the batch size along one axis.
+    Shape { extents: Vec<usize>, batch_axis: Option<usize> },
+    /// The input, which has this many axes, repeats its first row for each sample.
+    Spread { rank: usize },
+}

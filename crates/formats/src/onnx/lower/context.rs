@@ -1,0 +1,234 @@
+//! What an operator's function works with: the node's inputs and outputs, and the builder.
+
+use tightfit_graph::{Builder, Role, State};
+
+use super::constant::{Constant, Number, elements};
+use super::value::{Flow, Value};
+use super::{all_constants, largest_constant, operator};
+use crate::error::{Result, refuse, require};
+use crate::onnx::export::{Batch, Change, Findings, Patch};
+use crate::onnx::names::{ByName, Name};
+use crate::onnx::stored::{Contents, Kind, Purpose, Stored};
+use crate::onnx::syntax::{MAX_RANK, Node, Steady};
+use crate::onnx::{Model, Options, Switch};
+
+pub(in crate::onnx) struct Context<'a, 's> {
+    pub(super) model: &'a Model,
+    pub(super) builder: &'a mut Builder<'s>,
+    pub(super) options: &'a Options<'a>,
+    /// The batch size that the model's constants may assume.
+    pub(super) baked_batch: Option<usize>,
+    pub(super) findings: Findings,
+    pub(super) warnings: Vec<String>,
+    pub(super) current: Current<'a>,
+    tensors: ByName<Option<u32>>,
+    values: ByName<Option<Box<Value>>>,
+    largest_constant: usize,
+    /// How many more known numbers may be kept.
+    room: usize,
+}
+
+/// The node being lowered, and how much of it has been looked at.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Current<'a> {
+    node: Option<&'a Node>,
+    /// Its place in the model, unless it is in a branch.
+    index: Option<usize>,
+    pub inputs_read: usize,
+    /// A bit for each attribute.
+    pub attributes_read: u32,
+}
+
+impl<'a, 's> Context<'a, 's> {
+    pub(super) fn new(
+        model: &'a Model,
+        builder: &'a mut Builder<'s>,
+        options: &'a Options,
+    ) -> Self {
+        Self {
+            model,
+            builder,
+            options,
+            baked_batch: model.baked_batch().filter(|_| !options.whole),
+            findings: Findings::default(),
+            warnings: model.warnings.clone(),
+            current: Current::default(),
+            tensors: model.tensor_indices(),
+            values: model.names.table(None),
+            largest_constant: largest_constant(model),
+            room: all_constants(model),
+        }
+    }
+
+    /// Lowers a node and defines its outputs.
+    pub(super) fn run(&mut self, node: &'a Node, index: Option<usize>) -> Result<()> {
+        let inner = Current { node: Some(node), index, ..Current::default() };
+        let outer = std::mem::replace(&mut self.current, inner);
+        let outcome = self.run_current();
+        self.current = outer;
+        outcome.map_err(|fault| fault.within(&self.model.describe(node)))
+    }
+
+    fn run_current(&mut self) -> Result<()> {
+        let (model, node) = (self.model, self.node());
+        if let Some(steady) = node.steady.filter(|_| self.options.dropout == Switch::Off) {
+            let value = match steady {
+                Steady::One => Constant::scalar(Kind::Float, Number::plain(1.0)).into(),
+                Steady::Value(name) => self.look_up(name)?,
+            };
+            return self.define(node.output(0), value);
+        }
+        self.builder.begin_layer(model.label(node), model.op(node));
+        let lower = operator(model.op(node)).expect("opening checks the operators");
+        let value = lower(self)?;
+        let unread = |index: &usize| self.current.attributes_read >> index & 1 == 0;
+        if let Some(index) = (0..node.attributes.len()).find(unread) {
+            refuse!("attribute '{}' is not supported", &model.names[node.attributes[index].name]);
+        }
+        if let Some(index) = (self.current.inputs_read..node.inputs.len()).find(|&i| self.has(i)) {
+            refuse!("input {index} is not supported");
+        }
+        self.define(node.output(0), value)
+    }
+
+    pub(super) fn node(&self) -> &'a Node {
+        self.current.node.expect("operators run inside a node")
+    }
+
+    pub(super) fn is_in_branch(&self) -> bool {
+        self.current.index.is_none()
+    }
+
+    pub(super) fn define(&mut self, name: Name, value: Value) -> Result<()> {
+        require!(value.rank() <= MAX_RANK, "its result has over {MAX_RANK} axes");
+        self.forget(name);
+        let numbers = value.known().map_or(0, |constant| constant.numbers.len());
+        require!(numbers <= self.room, "the model computes too many constants");
+        self.room -= numbers;
+        self.values[name] = Some(value.into());
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, name: Name) {
+        let value = self.values[name].take();
+        self.room += value.and_then(|value| Some(value.known()?.numbers.len())).unwrap_or(0);
+    }
+
+    pub(super) fn look_up(&mut self, name: Name) -> Result<Value> {
+        if let Some(tensor) = self.stored(name) {
+            return self.load(tensor);
+        }
+        if let Some(value) = &self.values[name] {
+            return Ok((**value).clone());
+        }
+        let text = &self.model.names[name];
+        match self.model.nodes.iter().find(|node| node.outputs.contains(&name)) {
+            Some(node) => {
+                refuse!("'{text}', an output of {}, is not supported", self.model.describe(node))
+            }
+            None => refuse!("nothing before it defines '{text}'"),
+        }
+    }
+
+    pub(super) fn stored(&self, name: Name) -> Option<&'a Stored> {
+        self.tensors[name].map(|index| &self.model.tensors[index as usize])
+    }
+
+    fn load(&mut self, stored: &Stored) -> Result<Value> {
+        let name = &self.model.names[stored.name];
+        let role = match stored.purpose {
+            Purpose::State(role) => role,
+            Purpose::Literal if (self.options.unfreeze)(name) => Role::Buffer,
+            Purpose::Literal | Purpose::Fixed => match in_memory(stored) {
+                Some(constant) => return Ok(constant.into()),
+                None => Role::Table,
+            },
+        };
+        let state =
+            State { name: name.into(), shape: stored.shape.to_vec(), role, init: stored.init() };
+        let flow = Flow::new(self.builder.state(state)?, Kind::Float, None);
+        Ok(Flow { repeats: stored.filled, ..flow }.into())
+    }
+
+    /// A value as a tensor of the graph.
+    pub(super) fn in_graph(&mut self, value: Value) -> Result<Flow> {
+        match value {
+            Value::Flow(flow) => Ok(flow),
+            Value::Known(constant) => {
+                let numbers: Vec<f32> = constant.fixed()?.iter().map(|&n| n as f32).collect();
+                let tensor = self.builder.constant(&constant.shape, &numbers)?;
+                Ok(Flow { repeats: constant.repeats(), ..Flow::new(tensor, constant.kind, None) })
+            }
+        }
+    }
+
+    /// Whether a result of this shape is small enough to be computed now.
+    pub(super) fn can_fold(&self, shape: &[usize]) -> bool {
+        shape.iter().all(|&extent| extent <= self.largest_constant)
+            && elements(shape) <= self.largest_constant
+    }
+
+    /// Whether an optional input is given.
+    pub(super) fn has(&self, input: usize) -> bool {
+        self.node().input(input) != Name::NONE
+    }
+
+    pub(super) fn value(&mut self, input: usize) -> Result<Value> {
+        require!(self.has(input), "input {input} is missing");
+        self.current.inputs_read = self.current.inputs_read.max(input + 1);
+        let mut value = self.look_up(self.node().input(input))?;
+        if let Value::Flow(flow) = &mut value {
+            flow.input = input;
+        }
+        Ok(value)
+    }
+
+    pub(super) fn flow(&mut self, input: usize) -> Result<Flow> {
+        let value = self.value(input)?;
+        Ok(Flow { input, ..self.in_graph(value)? })
+    }
+
+    /// An input that must be known now.
+    pub(super) fn known(&mut self, input: usize) -> Result<Constant> {
+        let name = self.node().input(input);
+        // A number that configures this node may be a buffer to another that it was merged with.
+        let buffer = self.stored(name).filter(|s| s.purpose != Purpose::State(Role::Parameter));
+        match self.value(input)?.known().cloned().or_else(|| in_memory(buffer?)) {
+            Some(constant) => Ok(constant),
+            None => refuse!("its input '{}' must be a small constant", &self.model.names[name]),
+        }
+    }
+
+    /// An optional input of one number.
+    pub(super) fn scalar(&mut self, input: usize) -> Result<Option<f64>> {
+        if !self.has(input) {
+            return Ok(None);
+        }
+        match self.known(input)?.numbers[..] {
+            [number] => number.fixed().map(Some),
+            _ => refuse!("its input {input} must be a single number"),
+        }
+    }
+
+    /// Has the export replace an input of this node.
+    pub(super) fn patch(&mut self, input: usize, change: Change) -> Result<()> {
+        match self.current.index {
+            Some(node) => self.findings.patches.push(Patch { node, input, change }),
+            None if self.baked_batch == Some(1) => self.findings.batch = Batch::One,
+            None => refuse!("it has the batch size baked in; export with a dynamic batch axis"),
+        }
+        Ok(())
+    }
+
+    pub(super) fn warn(&mut self, warning: &str) {
+        if self.warnings.iter().all(|earlier| earlier != warning) {
+            self.warnings.push(warning.into());
+        }
+    }
+}
+
+fn in_memory(stored: &Stored) -> Option<Constant> {
+    let Contents::Numbers(numbers) = &stored.contents else { return None };
+    let numbers = numbers.iter().copied().map(Number::plain).collect();
+    Some(Constant { kind: stored.data_type.kind()?, shape: stored.shape.to_vec(), numbers })
+}

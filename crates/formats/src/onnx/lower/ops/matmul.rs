@@ -1,0 +1,65 @@
+//! Matrix products.
+
+use super::arithmetic::ADD;
+use crate::error::{Result, require};
+use crate::onnx::lower::batch::{BatchAxis, mixes_samples};
+use crate::onnx::lower::context::Context;
+use crate::onnx::lower::value::{Flow, Value};
+
+pub(super) fn matmul(cx: &mut Context) -> Result<Value> {
+    let (a, b) = (cx.flow(0)?, cx.flow(1)?);
+    Ok(multiply(cx, &a, &b)?.into())
+}
+
+pub(super) fn gemm(cx: &mut Context) -> Result<Value> {
+    let (a, b) = (matrix(cx, 0, "transA")?, matrix(cx, 1, "transB")?);
+    let (alpha, beta) = (cx.float("alpha", 1.0)?, cx.float("beta", 1.0)?);
+    let mut product = multiply(cx, &a, &b)?;
+    product.tensor = cx.builder.map([&product.tensor], |[x]| x * alpha)?;
+    if !cx.has(2) {
+        return Ok(product.into());
+    }
+    let mut addend = cx.flow(2)?;
+    addend.tensor = cx.builder.map([&addend.tensor], |[x]| x * beta)?;
+    cx.apply(&ADD, [product.into(), addend.into()], [0, 2])
+}
+
+fn matrix(cx: &mut Context, input: usize, transposed: &str) -> Result<Flow> {
+    let mut x = cx.flow(input)?;
+    require!(x.rank() == 2, "its input {:?} is not a matrix", x.shape());
+    if cx.flag(transposed, false)? {
+        x.tensor = x.tensor.transpose(&[1, 0])?;
+        x.batch = x.batch.map(|batch| batch.moved_to(1 - batch.axis));
+    }
+    Ok(x)
+}
+
+fn multiply(cx: &mut Context, a: &Flow, b: &Flow) -> Result<Flow> {
+    let batch = batch_from_end(a, b)?;
+    let tensor = cx.builder.matmul(&a.tensor, &b.tensor)?;
+    let batch = batch.map(|(batch, from_end)| {
+        // A vector operand leaves the result without its columns, or without its rows.
+        let lost = b.rank() == 1 || a.rank() == 1 && from_end > 1;
+        batch.moved_to(tensor.rank() + usize::from(lost) - from_end)
+    });
+    Ok(Flow::new(tensor, a.kind, batch))
+}
+
+/// The batch of the product, and its place from the end: 1 for columns, 2 for rows, and so on.
+fn batch_from_end(a: &Flow, b: &Flow) -> Result<Option<(BatchAxis, usize)>> {
+    let place = |x: &Flow| x.batch.map(|batch| (batch, x.rank() - batch.axis));
+    let extent = |x: &Flow, from_end| x.rank().checked_sub(from_end).map_or(1, |a| x.shape()[a]);
+    match (place(a), place(b)) {
+        (None, None) => Ok(None),
+        (rows @ Some((_, 2)), None) => Ok(rows),
+        (None, columns @ Some((_, 1))) if b.rank() > 1 => Ok(columns),
+        (stack @ Some((_, at @ 3..)), None) if extent(b, at) == 1 => Ok(stack),
+        (None, stack @ Some((_, at @ 3..))) if extent(a, at) == 1 => Ok(stack),
+        (Some((left, at @ 3..)), Some((right, other)))
+            if (at, left.inner, extent(a, at)) == (other, right.inner, extent(b, at)) =>
+        {
+            Ok(Some((left, at)))
+        }
+        _ => Err(mixes_samples()),
+    }
+}

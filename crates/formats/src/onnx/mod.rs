@@ -1,0 +1,151 @@
+//! ONNX models, in and out.
+//!
+//! `parse` indexes a file, `prepare` works out what its tensors are for, `lower` turns its nodes
+//! into one sample's graph, and `export` writes it again with new weights.
+
+mod export;
+mod footprint;
+mod head;
+mod lower;
+mod names;
+mod parse;
+mod prepare;
+mod schema;
+mod stored;
+mod syntax;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tightfit_graph::{Builder, States, Tensor};
+
+use self::export::Findings;
+use self::names::Names;
+use self::stored::Stored;
+use self::syntax::{Declared, Node};
+use crate::{FormatError, ReadState};
+
+/// A parsed file. Large tensors stay where they are.
+pub struct Model {
+    path: Arc<Path>,
+    file_len: u64,
+    ir_version: i64,
+    opset: i64,
+    names: Names,
+    /// The nodes that the outputs depend on, in order, less `Constant` nodes.
+    nodes: Vec<Node>,
+    /// Initializers and the values of `Constant` nodes.
+    tensors: Vec<Stored>,
+    inputs: Vec<Declared>,
+    outputs: Vec<Declared>,
+    ports: Vec<Port>,
+    metadata: Vec<(String, String)>,
+    warnings: Vec<String>,
+    /// How many classes a replaced head had and has.
+    replaced_classes: Option<[usize; 2]>,
+    /// What the latest `build` learnt about shapes, which `export` has no other way to know.
+    findings: Mutex<Option<Findings>>,
+}
+
+/// An input of a model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    /// Its name.
+    pub name: String,
+    /// Its shape as declared, batch axis included.
+    pub shape: Vec<Option<usize>>,
+}
+
+/// Whether a layer behaves as it does in training.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Switch {
+    /// As the file says.
+    AsExported,
+    /// As in training.
+    On,
+    /// As in inference.
+    Off,
+}
+
+/// How to build a model's graph.
+pub struct Options<'a> {
+    /// One sample's shape for each input; with `whole`, the full shape.
+    pub input_shapes: &'a [Vec<usize>],
+    /// Whether no axis is a batch axis, so that the entire input is one sample.
+    pub whole: bool,
+    /// Whether BatchNormalization uses the batch's statistics.
+    pub batch_statistics: Switch,
+    /// Whether Dropout and stochastic depth drop anything.
+    pub dropout: Switch,
+    /// Tells the initializers that the user wants trained, which are never inlined.
+    pub unfreeze: &'a dyn Fn(&str) -> bool,
+}
+
+/// What building a model gives.
+#[derive(Debug)]
+pub struct Imported {
+    /// One sample's outputs by name, without the batch axis unless [`Options::whole`] is set.
+    pub outputs: Vec<(String, Tensor)>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+impl Model {
+    /// Reads and checks the file at `path`, without loading its weights.
+    pub fn open(path: &Path) -> Result<Self, FormatError> {
+        parse::parse(path).and_then(prepare::prepare).map_err(|fault| fault.in_file(path))
+    }
+
+    /// The inputs that have no initializer.
+    pub fn inputs(&self) -> &[Port] {
+        &self.ports
+    }
+
+    /// An entry of the model's metadata.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.metadata.iter().find(|entry| entry.0 == key).map(|entry| entry.1.as_str())
+    }
+
+    /// A bound on the heap that this holds, plus the most that `build` or `export` adds to it.
+    pub fn heap_bytes(&self) -> u64 {
+        footprint::heap_bytes(self) as u64
+    }
+
+    /// Gives the last layer behind the first output `classes` outputs and fresh weights, and
+    /// returns the names of the tensors that changed.
+    pub fn replace_head(&mut self, classes: usize) -> Result<Vec<String>, FormatError> {
+        *self.findings() = None;
+        head::replace(self, classes).map_err(|fault| fault.within("--classes").in_file(&self.path))
+    }
+
+    /// Adds one sample's forward pass to `builder`. Input `i` of the model is column `i`.
+    pub fn build(&self, builder: &mut Builder, options: &Options) -> Result<Imported, FormatError> {
+        let (imported, findings) =
+            lower::lower(self, builder, options).map_err(|fault| fault.in_file(&self.path))?;
+        *self.findings() = Some(findings);
+        Ok(imported)
+    }
+
+    /// Writes one self-contained model for inference, with the current contents of `states`.
+    ///
+    /// The model must have been built, over the same states.
+    pub fn export(
+        &self,
+        out: &mut dyn Write,
+        states: &States,
+        metadata: &[(String, String)],
+        read: ReadState,
+    ) -> Result<(), FormatError> {
+        export::export(self, out, states, metadata, read).map_err(|fault| fault.in_file(&self.path))
+    }
+
+    fn findings(&self) -> MutexGuard<'_, Option<Findings>> {
+        self.findings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The operators that can be imported.
+pub fn operators() -> impl Iterator<Item = &'static str> {
+    lower::OPERATORS.iter().map(|operator| operator.0).chain(["Constant"])
+}

@@ -1,0 +1,120 @@
+//! What each value is used as, seen through the nodes that only rearrange it.
+
+use std::ops::BitOr;
+
+use crate::onnx::Model;
+use crate::onnx::names::ByName;
+use crate::onnx::syntax::Node;
+
+/// Operators whose output holds the numbers of their first input.
+const REARRANGING: [&str; 9] = [
+    "Cast",
+    "CastLike",
+    "Expand",
+    "Flatten",
+    "Identity",
+    "Reshape",
+    "Squeeze",
+    "Transpose",
+    "Unsqueeze",
+];
+/// Other operators that preprocessing is made of.
+const PREPROCESSING: [&str; 10] =
+    ["Add", "Concat", "Div", "Gather", "Mul", "Pad", "Resize", "Slice", "Split", "Sub"];
+
+/// A set of ways in which a value is used.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Uses(u8);
+
+impl Uses {
+    /// Configures an operator, as Resize's scales do.
+    pub(super) const SETTING: Self = Self(1);
+    /// A matrix, a slope or a bias.
+    pub(super) const WEIGHT: Self = Self(2);
+    /// The weights of a convolution.
+    pub(super) const FILTER: Self = Self(4);
+    /// The scale or bias of a normalisation.
+    pub(super) const AFFINE: Self = Self(8);
+    /// A running mean or variance.
+    pub(super) const STATISTIC: Self = Self(16);
+    /// Shifts or scales the input before any layer, or is compared or chosen as a mask is.
+    pub(super) const GIVEN: Self = Self(32);
+    /// Any other operand.
+    const OPERAND: Self = Self(64);
+
+    pub(super) fn any_of(self, others: Self) -> bool {
+        self.0 & others.0 != 0
+    }
+
+    pub(super) fn only(self, others: Self) -> bool {
+        self.0 & !others.0 == 0
+    }
+}
+
+impl BitOr for Uses {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+pub(super) fn find(model: &Model) -> ByName<Uses> {
+    let (raw, producers) = (raw_inputs(model), model.producers());
+    let mut uses = model.names.table(Uses::default());
+    model.outputs.iter().for_each(|output| uses[output.name] = Uses::OPERAND);
+    for node in model.nodes.iter().rev() {
+        let op = model.op(node);
+        let onward = node.outputs.iter().fold(Uses::default(), |all, &name| all | uses[name]);
+        let passes_on = REARRANGING.contains(&op) || onward.only(Uses::SETTING | Uses::GIVEN);
+        for (slot, &name) in node.inputs.iter().enumerate() {
+            let other = node.input(usize::from(slot == 0));
+            let after_product =
+                producers[other].is_some_and(|at| model.op(&model.nodes[at as usize]) == "MatMul");
+            let this = match by_position(op, slot) {
+                _ if !model.reads_contents(node, slot) => Uses::default(),
+                Some(Uses::SETTING) => Uses::SETTING,
+                _ if passes_on && !node.on_data => onward,
+                Some(this) => this,
+                None if op == "Add" && after_product => Uses::WEIGHT,
+                None if raw[other] && matches!(op, "Add" | "Sub" | "Mul" | "Div") => Uses::GIVEN,
+                None => Uses::OPERAND,
+            };
+            uses[name] = uses[name] | this;
+        }
+    }
+    uses
+}
+
+fn by_position(op: &str, slot: usize) -> Option<Uses> {
+    Some(match (op, slot) {
+        ("Clip" | "Dropout" | "Pad" | "Resize" | "Upsample", 1..)
+        | ("Expand" | "Gather" | "Reshape" | "Slice" | "Split" | "Tile", 1..)
+        | ("ConstantOfShape" | "Range", _) => Uses::SETTING,
+        ("Conv", 1) => Uses::FILTER,
+        ("Conv" | "ConvTranspose" | "PRelu", 1..) | ("Gemm" | "MatMul", _) => Uses::WEIGHT,
+        ("BatchNormalization", 3..) => Uses::STATISTIC,
+        (_, 1..) if op.ends_with("Normalization") => Uses::AFFINE,
+        ("Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" | "Where", _) => {
+            Uses::GIVEN
+        }
+        _ => return None,
+    })
+}
+
+/// Which values are inputs that no layer has touched yet.
+fn raw_inputs(model: &Model) -> ByName<bool> {
+    let (mut raw, mut touched) = (model.names.table(false), model.names.table(false));
+    model.inputs.iter().for_each(|input| raw[input.name] = true);
+    for node in model.nodes.iter().filter(|node| node.on_data) {
+        let is_raw = preprocesses(model, node) && !node.inputs.iter().any(|&name| touched[name]);
+        for &name in node.outputs.iter().filter(|&&name| !model.names[name].is_empty()) {
+            (raw[name], touched[name]) = (is_raw, !is_raw);
+        }
+    }
+    raw
+}
+
+fn preprocesses(model: &Model, node: &Node) -> bool {
+    REARRANGING.contains(&model.op(node)) || PREPROCESSING.contains(&model.op(node))
+}

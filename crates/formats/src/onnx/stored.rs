@@ -1,0 +1,170 @@
+//! Initializers and constants.
+
+use std::io;
+
+use tightfit_graph::{Encoding, Init, Role};
+
+use super::names::Name;
+use crate::Loader;
+use crate::floats::{self, CHUNK};
+use crate::protobuf::Span;
+
+/// A tensor whose contents are in the model.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub name: Name,
+    pub data_type: DataType,
+    pub shape: Box<[usize]>,
+    pub contents: Contents,
+    pub source: Source,
+    pub purpose: Purpose,
+    /// The role that the exporter noted, and the field that says so.
+    pub noted: Option<(Role, Span)>,
+    /// Whether a large constant is known to hold one number throughout.
+    pub filled: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Contents {
+    /// Integers, or a few floats: what shape arithmetic may need.
+    Numbers(Box<[f64]>),
+    /// Any other floats.
+    Floats(Init),
+    /// Of a type or size that cannot be used.
+    Unusable,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Initializer,
+    Constant,
+    /// Either of those, inside a branch of an `If`.
+    Branch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Purpose {
+    /// It never changes.
+    Fixed,
+    /// It is treated as fixed unless the user wants it trained.
+    Literal,
+    /// It is a state.
+    State(Role),
+}
+
+/// ONNX's code for a type of element.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct DataType(pub i64);
+
+/// What arithmetic needs to know of a type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Float,
+    Integer,
+    Bool,
+}
+
+impl DataType {
+    pub(super) const FLOAT: Self = Self(1);
+    pub(super) const INT64: Self = Self(7);
+    const BOOL: Self = Self(9);
+
+    pub(super) fn encoding(self) -> Option<Encoding> {
+        match self.0 {
+            1 => Some(Encoding::F32),
+            10 => Some(Encoding::F16),
+            11 => Some(Encoding::F64),
+            16 => Some(Encoding::Bf16),
+            _ => None,
+        }
+    }
+
+    /// Bytes in an element, for the supported types.
+    pub(super) fn width(self) -> Option<usize> {
+        match self.0 {
+            2 | 3 | 9 => Some(1),
+            4 | 5 => Some(2),
+            6 | 12 => Some(4),
+            7 | 13 => Some(8),
+            _ => self.encoding().map(floats::width),
+        }
+    }
+
+    pub(super) fn kind(self) -> Option<Kind> {
+        self.width()?;
+        Some(match self.encoding() {
+            Some(_) => Kind::Float,
+            None if self == Self::BOOL => Kind::Bool,
+            None => Kind::Integer,
+        })
+    }
+
+    /// The number in `bytes`, which are [`Self::width`] long.
+    pub(super) fn decode(self, bytes: &[u8]) -> f64 {
+        let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let (signed, spare) = (matches!(self.0, 3 | 5 | 6 | 7), 64 - 8 * bytes.len());
+        match self.encoding() {
+            Some(Encoding::F64) => f64::from_bits(bits),
+            Some(encoding) => floats::decode(encoding, bytes).into(),
+            None if signed => ((bits << spare) as i64 >> spare) as f64,
+            None => bits as f64,
+        }
+    }
+}
+
+impl Stored {
+    /// A fixed tensor of numbers in memory.
+    pub(super) fn of(data_type: DataType, shape: &[usize], numbers: Vec<f64>) -> Self {
+        Self {
+            name: Name::NONE,
+            data_type,
+            shape: shape.into(),
+            contents: Contents::Numbers(numbers.into()),
+            source: Source::Constant,
+            purpose: Purpose::Fixed,
+            noted: None,
+            filled: false,
+        }
+    }
+
+    pub(super) fn elements(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether it could be a weight.
+    pub(super) fn is_float_initializer(&self) -> bool {
+        let is_float = self.data_type.encoding().is_some();
+        is_float && self.source == Source::Initializer && self.elements() > 0
+    }
+
+    /// Its contents as a state's.
+    pub(super) fn init(&self) -> Init {
+        match &self.contents {
+            Contents::Numbers(numbers) => Init::Values(numbers.iter().map(|&n| n as f32).collect()),
+            Contents::Floats(init) => init.clone(),
+            Contents::Unusable => unreachable!("models that need such a tensor do not open"),
+        }
+    }
+
+    /// Its first `period` numbers, if the rest only repeat them.
+    pub(super) fn pattern(
+        &self,
+        period: usize,
+        loader: &mut Loader,
+    ) -> io::Result<Option<Vec<f32>>> {
+        let (init, len, mut chunk) = (self.init(), self.elements(), [0.0; CHUNK]);
+        if !(1..=CHUNK.min(len)).contains(&period) {
+            return Ok(None);
+        }
+        let mut pattern = vec![0.0; period];
+        loader.fill("", &init, 0, &mut pattern)?;
+        for first in (0..len).step_by(CHUNK) {
+            let chunk = &mut chunk[..CHUNK.min(len - first)];
+            loader.fill("", &init, first, chunk)?;
+            if (first..).zip(chunk).any(|(index, number)| *number != pattern[index % period]) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(pattern))
+    }
+}

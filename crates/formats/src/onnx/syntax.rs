@@ -1,0 +1,153 @@
+//! Nodes and declarations as the file has them.
+
+use super::Model;
+use super::names::{ByName, Name};
+use super::stored::{DataType, Stored};
+use crate::protobuf::Span;
+
+/// The most axes of any tensor.
+pub(super) const MAX_RANK: usize = 8;
+
+pub(super) struct Node {
+    /// Its own name, which may be empty.
+    pub name: Name,
+    /// Its operator, after the domain if that is not the standard one.
+    pub op: Name,
+    /// For an `If`, what its branches read from outside follows the condition.
+    pub inputs: Box<[Name]>,
+    pub outputs: Box<[Name]>,
+    pub attributes: Box<[Attribute]>,
+    /// Whether it depends on the contents of an input, and not just on weights and shapes.
+    pub on_data: bool,
+    /// If it computes a random mask: what takes the mask's place in inference.
+    pub steady: Option<Steady>,
+    /// Whether it comes after a replaced head, so that its constants may count the old classes.
+    pub after_head: bool,
+}
+
+/// The stand-in for a random mask.
+#[derive(Clone, Copy)]
+pub(super) enum Steady {
+    One,
+    Value(Name),
+}
+
+pub(super) struct Attribute {
+    pub name: Name,
+    pub value: Setting,
+    /// The field in the file, which an export copies.
+    pub field: Span,
+}
+
+/// The value of an attribute.
+pub(super) enum Setting {
+    Float(f32),
+    Int(i64),
+    Text(Name),
+    Floats(Box<[f32]>),
+    Ints(Box<[i64]>),
+    Tensor(Box<Stored>),
+    Branch(Box<Branch>),
+    Other,
+}
+
+/// A branch of an `If`. Its constants are among the model's tensors.
+pub(super) struct Branch {
+    pub nodes: Vec<Node>,
+    pub outputs: Vec<Name>,
+}
+
+/// An input or output of the graph.
+pub(super) struct Declared {
+    pub name: Name,
+    pub data_type: DataType,
+    pub shape: Option<Vec<Option<usize>>>,
+    /// The field in the file, which an export copies.
+    pub field: Span,
+}
+
+impl Node {
+    pub(super) fn input(&self, index: usize) -> Name {
+        self.inputs.get(index).copied().unwrap_or(Name::NONE)
+    }
+
+    pub(super) fn output(&self, index: usize) -> Name {
+        self.outputs.get(index).copied().unwrap_or(Name::NONE)
+    }
+
+    pub(super) fn branches(&self) -> impl Iterator<Item = &Branch> {
+        self.attributes.iter().filter_map(|attribute| match &attribute.value {
+            Setting::Branch(branch) => Some(&**branch),
+            _ => None,
+        })
+    }
+
+    /// Calls `visit` on this node and on all in its branches.
+    pub(super) fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Node)) {
+        visit(self);
+        self.branches().flat_map(|branch| &branch.nodes).for_each(|node| node.walk(visit));
+    }
+}
+
+impl Model {
+    pub(super) fn op(&self, node: &Node) -> &str {
+        &self.names[node.op]
+    }
+
+    /// A node's name, or else its first output's.
+    pub(super) fn label(&self, node: &Node) -> &str {
+        &self.names[if node.name == Name::NONE { node.output(0) } else { node.name }]
+    }
+
+    /// A node, as messages name it.
+    pub(super) fn describe(&self, node: &Node) -> String {
+        format!("node '{}' ({})", self.label(node), self.op(node))
+    }
+
+    pub(super) fn integer_attribute(&self, node: &Node, name: &str) -> Option<i64> {
+        node.attributes.iter().find_map(|attribute| match attribute.value {
+            Setting::Int(value) if &self.names[attribute.name] == name => Some(value),
+            _ => None,
+        })
+    }
+
+    /// Whether a node reads the numbers in an input, and not just its shape or type.
+    pub(super) fn reads_contents(&self, node: &Node, input: usize) -> bool {
+        !matches!((self.op(node), input), ("Shape" | "Size", _) | ("CastLike", 1))
+    }
+
+    /// The batch size that the file was exported with, if it is part of the first input's shape.
+    pub(super) fn baked_batch(&self) -> Option<usize> {
+        *self.ports.first()?.shape.first()?
+    }
+
+    /// For each name, its index in `tensors`.
+    pub(super) fn tensor_indices(&self) -> ByName<Option<u32>> {
+        let mut indices = self.names.table(None);
+        (0..).zip(&self.tensors).for_each(|(index, tensor)| indices[tensor.name] = Some(index));
+        indices
+    }
+
+    /// For each name, the index of the node that computes it.
+    pub(super) fn producers(&self) -> ByName<Option<u32>> {
+        let mut producers = self.names.table(None);
+        for (index, node) in (0..).zip(&self.nodes) {
+            node.outputs.iter().for_each(|&name| producers[name] = Some(index));
+        }
+        producers[Name::NONE] = None;
+        producers
+    }
+
+    /// Which names the outputs depend on, if each node reads what `inputs` gives for it.
+    pub(super) fn needed(&self, inputs: fn(&Self, &Node) -> Vec<Name>) -> ByName<bool> {
+        let mut needed = self.names.table(false);
+        self.outputs.iter().for_each(|output| needed[output.name] = true);
+        for node in self.nodes.iter().rev() {
+            if node.outputs.iter().any(|&name| needed[name]) {
+                inputs(self, node).into_iter().for_each(|name| needed[name] = true);
+                needed[Name::NONE] = false;
+            }
+        }
+        needed
+    }
+}

@@ -1,0 +1,191 @@
+//! Weights by name: a JSON header, then the tensors one after another.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use tightfit_files::Reader;
+use tightfit_graph::{Encoding, Init, Role, State, StateId, States};
+
+use crate::error::{Fault, Result, refuse, require, some_of};
+use crate::{FormatError, ReadState, floats};
+
+/// The header's length comes first, and the header is padded to a multiple of this too.
+const WORD: u64 = 8;
+const MAX_HEADER_BYTES: u64 = 16 << 20;
+
+/// Writes the states `which` as float32. Equal weights give equal bytes.
+pub fn write(
+    out: &mut dyn Write,
+    states: &States,
+    which: &[StateId],
+    read: ReadState,
+) -> io::Result<()> {
+    // The header is worded twice, to measure it and to write it, so that it is never held whole.
+    let entries = || {
+        which.iter().enumerate().scan(0, |end, (index, &id)| {
+            let (state, start) = (&states[id], *end);
+            *end += (state.elements() * size_of::<f32>()) as u64;
+            let shape: Vec<String> = state.shape.iter().map(usize::to_string).collect();
+            Some(format!(
+                r#"{}{}:{{"dtype":"F32","shape":[{}],"data_offsets":[{start},{end}]}}"#,
+                if index == 0 { "" } else { "," },
+                serde_json::Value::from(state.name.as_str()),
+                shape.join(","),
+            ))
+        })
+    };
+    let len = ("{}".len() + entries().map(|entry| entry.len()).sum::<usize>()) as u64;
+    let padded = len.next_multiple_of(WORD);
+    out.write_all(&padded.to_le_bytes())?;
+    out.write_all(b"{")?;
+    entries().try_for_each(|entry| out.write_all(entry.as_bytes()))?;
+    write!(out, "}}{:1$}", "", (padded - len) as usize)?;
+    for &id in which {
+        let fetch = &mut |first, chunk: &mut [f32]| read(id, first, chunk);
+        floats::write(out, Encoding::F32, states[id].elements(), fetch)?;
+    }
+    Ok(())
+}
+
+/// Makes each state of the model start from the file's tensor of the same name, except those in
+/// `skip`. Returns warnings about the names that only one side has.
+pub fn overlay(
+    path: &Path,
+    states: &mut States,
+    skip: &[String],
+) -> std::result::Result<Vec<String>, FormatError> {
+    let mut run = || {
+        let mut file = Reader::open(path)?;
+        let header = header_len(&mut file)?;
+        let matched = vec![false; states.iter().len()];
+        let mut overlay = Overlay {
+            file: path.into(),
+            data: WORD + header..file.len(),
+            matched,
+            unused: Vec::new(),
+            states,
+            skip,
+        };
+        let mut json = serde_json::Deserializer::from_reader(file.take(header));
+        match json.deserialize_map(&mut overlay) {
+            Ok(outcome) => outcome?,
+            Err(error) if error.is_io() => return Err(Fault::Io(error.into())),
+            Err(error) => refuse!("the safetensors header is damaged: {error}"),
+        }
+        overlay.warnings()
+    };
+    run().map_err(|fault| fault.in_file(path))
+}
+
+fn header_len(file: &mut Reader) -> Result<u64> {
+    let mut word = [0; WORD as usize];
+    require!(file.len() >= WORD, "it is too short to be a safetensors file");
+    file.read_exact(&mut word)?;
+    let len = u64::from_le_bytes(word);
+    require!(
+        len <= MAX_HEADER_BYTES.min(file.len() - WORD),
+        "it is truncated, or not a safetensors file; convert PyTorch checkpoints with \
+         safetensors.torch.save_file"
+    );
+    Ok(len)
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    dtype: String,
+    shape: Vec<usize>,
+    data_offsets: [u64; 2],
+}
+
+/// Applies the header's entries as they are parsed.
+struct Overlay<'a> {
+    file: Arc<Path>,
+    data: std::ops::Range<u64>,
+    states: &'a mut States,
+    skip: &'a [String],
+    matched: Vec<bool>,
+    unused: Vec<String>,
+}
+
+impl Overlay<'_> {
+    fn apply(&mut self, name: String, entry: Entry) -> Result<()> {
+        let [start, end] = entry.data_offsets;
+        let inside = start <= end && end <= self.data.end - self.data.start;
+        require!(inside, "the file ends before tensor '{name}' does; it may be truncated");
+        if self.skip.contains(&name) || name.ends_with("num_batches_tracked") {
+            return Ok(());
+        }
+        let Some(id) = self.states.find(&name).filter(|&id| is_of_model(&self.states[id])) else {
+            self.unused.push(name);
+            return Ok(());
+        };
+        let state = &mut self.states[id];
+        require!(
+            entry.shape == state.shape,
+            "tensor '{name}' has shape {:?}, but the model's has {:?}; --classes replaces a head",
+            entry.shape,
+            state.shape
+        );
+        let encoding = match entry.dtype.as_str() {
+            "F32" => Encoding::F32,
+            "F16" => Encoding::F16,
+            "BF16" => Encoding::Bf16,
+            "F64" => Encoding::F64,
+            other => refuse!("tensor '{name}' has type {other}; only floating point is supported"),
+        };
+        let bytes = state.elements() as u64 * floats::width(encoding) as u64;
+        require!(end - start == bytes, "tensor '{name}' has {} bytes, not {bytes}", end - start);
+        let offset = self.data.start + start;
+        state.init = Init::Stored { file: self.file.clone(), offset, encoding };
+        self.matched[id.index()] = true;
+        Ok(())
+    }
+
+    fn warnings(&self) -> Result<Vec<String>> {
+        let unmatched = self.states.iter().filter(|(id, state)| {
+            is_of_model(state) && !self.matched[id.index()] && !self.skip.contains(&state.name)
+        });
+        let missing: Vec<&str> = unmatched.map(|(_, state)| state.name.as_str()).collect();
+        let (file, ours, theirs) = (self.file.display(), some_of(&missing), some_of(&self.unused));
+        require!(
+            self.matched.contains(&true),
+            "none of its tensors ({theirs}) is named like one of the model's ({ours})"
+        );
+        let mut warnings = Vec::new();
+        if !missing.is_empty() {
+            warnings.push(format!("{file} lacks {ours}, which keep the model's own values"));
+        }
+        if !self.unused.is_empty() {
+            warnings.push(format!("{file} holds {theirs}, which the model does not use"));
+        }
+        Ok(warnings)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Overlay<'_> {
+    type Value = Result<()>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("tensors by name")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> std::result::Result<Result<()>, A::Error> {
+        let mut outcome = Ok(());
+        while let Some(name) = map.next_key::<String>()? {
+            if name == "__metadata__" || outcome.is_err() {
+                map.next_value::<IgnoredAny>()?;
+            } else {
+                outcome = self.apply(name, map.next_value()?);
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+fn is_of_model(state: &State) -> bool {
+    matches!(state.role, Role::Parameter | Role::Statistic | Role::Buffer)
+}
