@@ -1,1 +1,60 @@
 //! Train and run neural networks in the memory you have.
+//!
+//! Name a [`Model`], some [`Data`] and a number of bytes. tightfit either does the job inside that
+//! number, with the same bits that unlimited memory would give, or returns an [`Error`] with the
+//! smallest number that works.
+//!
+//! ```no_run
+//! use std::ops::ControlFlow;
+//! use tightfit::{Data, Memory, Model, Resources, Training};
+//!
+//! let mut resources = Resources::default();
+//! resources.memory = Memory::Bytes(64 << 20);
+//! let mut training = Training::default();
+//! training.epochs = Some(3);
+//! training.out = "tuned".into();
+//!
+//! let model = Model::new("model.onnx");
+//! let data = Data::file("train.npz");
+//! let trained = tightfit::train(&model, data, None, &training, &resources, &mut |_| {
+//!     ControlFlow::Continue(())
+//! })?;
+//! println!("{} steps", trained.steps);
+//! # Ok::<(), tightfit::Error>(())
+//! ```
+//!
+//! | Function | Does |
+//! |---|---|
+//! | [`train`] | Trains, with checkpoints, and writes the trained model |
+//! | [`run`] | Computes a model's outputs |
+//! | [`evaluate`] | Measures loss and accuracy |
+//! | [`plan_training`], [`plan_inference`] | Say what those would cost, without running anything |
+//!
+//! Settings are structs that later versions add fields to: start from `default()` and assign.
+//! [`Samples`] feeds data from your own code. The library installs no allocator and no signal
+//! handler, and leaves the floating-point mode as it found it.
+
+#![forbid(unsafe_code)]
+
+mod data;
+mod error;
+mod evaluate;
+mod job;
+mod model;
+mod plan;
+mod resources;
+mod run;
+mod size;
+mod train;
+
+pub use data::{Data, Images, Samples};
+pub use error::{Error, ErrorKind, Result};
+pub use evaluate::{Criterion, Evaluation, Loss, evaluate};
+pub use model::Model;
+pub use plan::{Fate, LayerPlan, Plan, TensorPlan, plan_inference, plan_training};
+pub use resources::{Memory, Resources};
+pub use run::{Inference, Output, Ran, run};
+pub use size::Size;
+pub use train::{
+    Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train,
+};

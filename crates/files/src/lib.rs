@@ -8,6 +8,7 @@
 
 mod atomic;
 mod buffer;
+mod log;
 #[cfg_attr(any(target_os = "linux", target_os = "android"), path = "os/linux.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "android")), path = "os/portable.rs")]
 mod os;
@@ -19,6 +20,7 @@ use std::io::{self, SeekFrom};
 use std::path::Path;
 
 pub use atomic::AtomicFile;
+pub use log::LogFile;
 pub use reader::Reader;
 pub use scratch::{ScratchFile, default_scratch_dir};
 pub use uncached::Access;

@@ -160,6 +160,11 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether a tensor is straight from a softmax or a sigmoid.
+    pub fn is_probability(&self, x: &Tensor) -> bool {
+        self.logits.contains_key(&x.value)
+    }
+
     /// The first position along `axis` that holds the maximum.
     fn arg_max(&mut self, x: &Tensor, index: &Tensor, axis: usize) -> Result<Tensor> {
         let max = self.map_reduce([x], &[axis], FoldKind::Max, |[x]| x)?;

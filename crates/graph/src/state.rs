@@ -53,6 +53,13 @@ pub enum Role {
     Working,
 }
 
+impl Role {
+    /// Whether it is one of the model's own tensors, which are saved under their names.
+    pub fn is_of_model(self) -> bool {
+        matches!(self, Self::Parameter | Self::Statistic | Self::Buffer)
+    }
+}
+
 /// Where a state's first contents are. Large tensors stay in their files.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Init {

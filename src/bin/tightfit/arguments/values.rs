@@ -1,0 +1,40 @@
+//! Parsers for the values of flags.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tightfit::{Loss, Mode, Optimizer, Schedule};
+
+type Choices<T> = &'static [(&'static str, T)];
+
+pub const LOSSES: Choices<Loss> = &[("cross-entropy", Loss::CrossEntropy), ("mse", Loss::Mse), ("bce", Loss::Bce)];
+pub const OPTIMIZERS: Choices<Optimizer> =
+    &[("sgd", Optimizer::Sgd), ("adam", Optimizer::Adam), ("adamw", Optimizer::AdamW)];
+pub const SCHEDULES: Choices<Schedule> =
+    &[("constant", Schedule::Constant), ("step", Schedule::Step), ("cosine", Schedule::Cosine)];
+pub const MODES: Choices<Mode> = &[("as-exported", Mode::AsExported), ("train", Mode::Train), ("eval", Mode::Eval)];
+
+pub fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    let value = move |name: String| choices.iter().find(|choice| choice.0 == name).expect("it is listed").1;
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).map(value)
+}
+
+#[derive(Clone)]
+pub struct Shape(pub Vec<usize>);
+
+pub fn shape(text: &str) -> Result<Shape, &'static str> {
+    let extents = text.trim_matches(['[', ']', '(', ')']).split([',', 'x', 'X']);
+    let extents = extents.map(|extent| extent.trim().parse().ok().filter(|&extent| extent > 0));
+    extents.collect::<Option<_>>().map(Shape).ok_or("expected positive extents such as 3,224,224")
+}
+
+#[derive(Clone, Copy)]
+pub struct Lookahead(pub Option<u32>);
+
+pub fn lookahead(text: &str) -> Result<Lookahead, &'static str> {
+    let depth = (text != "auto").then(|| text.parse()).transpose();
+    depth.map(Lookahead).map_err(|_| "expected a number of tiles, or auto")
+}
+
+pub fn pair(text: &str) -> Result<[f64; 2], &'static str> {
+    let numbers = text.split_once(',').and_then(|(a, b)| Some([a.trim().parse().ok()?, b.trim().parse().ok()?]));
+    numbers.ok_or("expected two numbers such as 0.9,0.999")
+}

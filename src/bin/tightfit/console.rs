@@ -1,0 +1,64 @@
+//! Standard output carries results: text, or one JSON document. All else goes to standard error.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use tightfit::Size;
+
+pub struct Console {
+    pub json: bool,
+    /// Whether the document's list of results is open.
+    listing: bool,
+}
+
+impl Console {
+    pub fn new(json: bool) -> Self {
+        Self { json, listing: false }
+    }
+
+    /// Prints one of many results at once, so that they need not be held.
+    pub fn item(&mut self, item: &impl Serialize, text: impl FnOnce() -> String) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        if !self.json {
+            return writeln!(out, "{}", printable(&text()));
+        }
+        let first = !std::mem::replace(&mut self.listing, true);
+        out.write_all(if first { b"{\"results\":[" } else { b"," })?;
+        Ok(serde_json::to_writer(out, item)?)
+    }
+
+    /// Ends the output with the fields of `summary`, or with `text`.
+    pub fn finish(&mut self, summary: &impl Serialize, text: &str) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        let written = match (self.json, self.listing) {
+            (false, _) if text.is_empty() => Ok(()),
+            (false, _) => writeln!(out, "{}", printable(text)),
+            (true, false) => serde_json::to_writer(&mut out, summary).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            (true, true) => writeln!(out, "],{}", &serde_json::to_string(summary)?[1..]),
+        };
+        // A reader such as `head` has seen all that it wants.
+        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    }
+}
+
+/// Prints a line on standard error, if anyone is listening.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+pub fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+}
+
+/// Names come from files, and must not be able to steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+pub fn measured(bytes: Option<u64>) -> String {
+    bytes.map_or("unavailable".into(), |bytes| Size(bytes).to_string())
+}

@@ -1,0 +1,87 @@
+//! `tightfit demo`: a small residual network learns Fashion-MNIST. `demo/README.md` has the credit.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use tightfit::{Data, Memory, Model, Optimizer, Resources, Result, Schedule, Size, Trained, Training};
+use tightfit_files::{AtomicFile, default_scratch_dir};
+
+use crate::arguments::Demo;
+use crate::console::{Console, measured, note, percent};
+use crate::train::{exit_code, watch};
+
+const BUDGET: u64 = 24 << 20;
+const MODEL: &str = "model.onnx";
+const TRAIN: &str = "train-images-idx3-ubyte.gz";
+const TEST: &str = "t10k-images-idx3-ubyte.gz";
+
+macro_rules! embedded {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!("../../../demo/", $name)) as &[u8])),*]
+    };
+}
+
+static FILES: [(&str, &[u8]); 5] = embedded![
+    "model.onnx",
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz"
+];
+
+#[derive(Serialize)]
+struct Summary {
+    #[serde(flatten)]
+    trained: Trained,
+    /// The peak that the same job is planned to have with no budget.
+    unlimited_bytes: u64,
+}
+
+pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
+    let mut resources = arguments.resources.settings();
+    let parent = resources.swap_dir.clone().map_or_else(default_scratch_dir, Ok);
+    let folder = tempfile::Builder::new().prefix("tightfit-demo").tempdir_in(parent.unwrap_or_else(|_| std::env::temp_dir()))?;
+    let dir = folder.path();
+    for (name, bytes) in FILES {
+        let mut file = AtomicFile::create(&dir.join(name))?;
+        file.write_all(bytes)?;
+        file.commit()?;
+    }
+    // Copying them out made the embedded files resident.
+    resources.reserved = FILES.iter().map(|(_, bytes)| bytes.len() as u64).sum();
+    resources.memory = arguments.resources.memory.unwrap_or(Memory::Bytes(BUDGET));
+
+    let mut training = Training::default();
+    training.out = arguments.out.clone().unwrap_or_else(|| dir.join("out"));
+    training.batch = 100;
+    training.epochs = Some(3);
+    training.optimizer = Optimizer::AdamW;
+    training.lr = 0.01;
+    training.schedule = Schedule::Cosine;
+    training.warmup = 10;
+    let model = Model::new(dir.join(MODEL));
+    let unlimited_bytes = unlimited_peak(&model, dir, &training, &resources)?;
+    let unlimited = Size(unlimited_bytes);
+    note(&format!("A residual network on Fashion-MNIST. With no budget it would take {unlimited}."));
+
+    let (data, test) = (Data::file(dir.join(TRAIN)), Data::file(dir.join(TEST)));
+    let trained = watch(&model, data, Some(test), &training, &resources)?;
+    let text = format!(
+        "Accuracy on held-out images: {}.\nPeak memory: {} of a budget of {}, in place of {unlimited}.",
+        trained.val_accuracy.map_or("unavailable".into(), percent),
+        measured(trained.peak_rss_bytes),
+        measured(trained.budget_bytes),
+    );
+    let code = exit_code(&trained);
+    console.finish(&Summary { trained, unlimited_bytes }, &text)?;
+    Ok(code)
+}
+
+fn unlimited_peak(model: &Model, dir: &Path, training: &Training, resources: &Resources) -> Result<u64> {
+    let mut resources = resources.clone();
+    resources.memory = Memory::Bytes(1 << 40);
+    let (data, test) = (Data::file(dir.join(TRAIN)), Data::file(dir.join(TEST)));
+    Ok(tightfit::plan_training(model, Some(data), Some(test), training, &resources)?.peak_bytes)
+}

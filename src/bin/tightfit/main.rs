@@ -1,0 +1,64 @@
+//! The command line: a thin user of the library.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod console;
+mod demo;
+mod plan;
+mod run;
+mod train;
+
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use console::Console;
+use tightfit::{Data, Error, ErrorKind, Result};
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    let mut console = Console::new(json);
+    dispatch(command, &mut console).unwrap_or_else(|error| fail(&error, &mut console))
+}
+
+fn dispatch(command: Command, console: &mut Console) -> Result<ExitCode> {
+    match command {
+        Command::Demo(arguments) => return demo::demo(&arguments, console),
+        Command::Train(arguments) => return train::train(&arguments, console),
+        Command::Run(arguments) => run::run(&arguments, console)?,
+        Command::Eval(arguments) => evaluate(&arguments, console)?,
+        Command::Plan(arguments) => plan::plan(&arguments, console)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn evaluate(arguments: &arguments::Eval, console: &mut Console) -> Result<()> {
+    let found = tightfit::evaluate(
+        &arguments.model.settings(),
+        Data::file(&arguments.data),
+        &arguments.criterion.settings(),
+        &arguments.images.inference(arguments.batch),
+        &arguments.resources.settings(),
+    )?;
+    console::warn(&found.warnings);
+    let accuracy = found.accuracy.map(|share| format!(", accuracy {}", console::percent(share)));
+    let text = format!("{} samples: loss {:.4}{}", found.samples, found.loss, accuracy.unwrap_or_default());
+    Ok(console.finish(&found, &text)?)
+}
+
+fn fail(error: &Error, console: &mut Console) -> ExitCode {
+    let mut document = serde_json::json!({ "error": error.to_string() });
+    let code = match error.kind() {
+        ErrorKind::BadInput => 2,
+        ErrorKind::DoesNotFit { minimum_bytes } => {
+            document["minimum_bytes"] = minimum_bytes.into();
+            3
+        }
+        _ => 1,
+    };
+    console::note(&format!("error: {error}"));
+    // The exit code tells of the failure even if nothing can be printed.
+    let _ = console.finish(&document, "");
+    ExitCode::from(code)
+}

@@ -1,0 +1,105 @@
+//! `tightfit plan`.
+
+use comfy_table::{CellAlignment, Table, presets};
+use tightfit::{Data, Fate, LayerPlan, Plan, Result, Size, TensorPlan};
+
+use crate::arguments;
+use crate::console::{Console, measured, warn};
+
+pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
+    let job = &arguments.job;
+    let (model, resources) = (job.model.settings(), job.resources.settings());
+    let data = arguments.data.as_ref().map(Data::file);
+    let plan = if arguments.inference {
+        tightfit::plan_inference(&model, data, &job.inference(), &resources)?
+    } else {
+        let validation = job.val.as_ref().map(Data::file);
+        tightfit::plan_training(&model, data, validation, &job.settings(), &resources)?
+    };
+    warn(&plan.warnings);
+    let text = if console.json { String::new() } else { describe(&plan, !arguments.inference) };
+    Ok(console.finish(&plan, &text)?)
+}
+
+fn describe(plan: &Plan, training: bool) -> String {
+    let mut text = layer_table(&plan.layers, training) + "\n\n";
+    if training {
+        let (trained, fixed): (Vec<_>, Vec<_>) = plan.tensors.iter().partition(|tensor| tensor.trains);
+        text += &tensor_list("Trains", &trained);
+        text += &tensor_list("Does not train", &fixed);
+    }
+    let Plan { batch, threads, lookahead, .. } = plan;
+    let unit = if training { "step" } else { "batch" };
+    let lines = [
+        ("Batch", format!("{batch}, on {threads} thread(s), with lookahead {lookahead}")),
+        ("Budget", measured(plan.budget_bytes)),
+        ("Peak", format!("{} for the whole process", Size(plan.peak_bytes))),
+        ("Arena", format!("{}, for at most {} alive at once", Size(plan.arena_bytes), Size(plan.live_bytes))),
+        ("Minimum", format!("{} is the smallest budget that works", Size(plan.minimum_bytes))),
+        ("Swap file", Size(plan.swap_bytes).to_string()),
+        ("Read", format!("{} a {unit}", Size(plan.read_bytes))),
+        ("Written", format!("{} a {unit}", Size(plan.written_bytes))),
+    ];
+    text += &lines.map(|(label, value)| format!("{label:<10} {value}")).join("\n");
+    if training {
+        text += &format!(", and {} a checkpoint", Size(plan.checkpoint_bytes));
+    }
+    text
+}
+
+fn layer_table(layers: &[LayerPlan], training: bool) -> String {
+    type Column = (&'static str, bool, fn(&LayerPlan) -> u64);
+    let columns: [Column; 7] = [
+        ("weights", true, |layer| layer.weight_bytes),
+        ("optimizer", training, |layer| layer.optimizer_bytes),
+        ("saved", training, |layer| layer.saved_bytes),
+        ("gradients", training, |layer| layer.gradient_bytes),
+        ("scratch", true, |layer| layer.scratch_bytes),
+        ("fwd peak", true, |layer| layer.forward_peak_bytes),
+        ("bwd peak", training, |layer| layer.backward_peak_bytes),
+    ];
+    let shown = || columns.iter().filter(|column| column.1);
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(["#", "layer", "operator"].into_iter().chain(shown().map(|c| c.0)).chain(["activations"]));
+    for (index, layer) in layers.iter().enumerate() {
+        let size = |column: &Column| match column.2(layer) {
+            0 => "-".into(),
+            bytes => Size(bytes).to_string(),
+        };
+        let fates = layer.fates.iter().map(|fate| match fate {
+            Fate::Kept => "kept",
+            Fate::Recomputed => "recomputed",
+            _ => "swapped",
+        });
+        let names = [index.to_string(), layer.name.clone(), layer.kind.clone()];
+        table.add_row(names.into_iter().chain(shown().map(size)).chain([fates.collect::<Vec<_>>().join(", ")]));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index == 0 || (3..3 + shown().count()).contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// A count, and the names in lines that fit a terminal.
+fn tensor_list(title: &str, tensors: &[&TensorPlan]) -> String {
+    const WIDTH: usize = 100;
+    if tensors.is_empty() {
+        return String::new();
+    }
+    let numbers: usize = tensors.iter().map(|tensor| tensor.shape.iter().product::<usize>()).sum();
+    let mut text = format!("{title}: {numbers} numbers in {} tensors", tensors.len());
+    let mut column = WIDTH;
+    for TensorPlan { name, .. } in tensors {
+        if column + name.len() + 1 > WIDTH {
+            text += "\n ";
+            column = 1;
+        }
+        text += &format!(" {name}");
+        column += name.len() + 1;
+    }
+    text + "\n\n"
+}

@@ -1,0 +1,98 @@
+//! `tightfit train`.
+
+use std::ops::ControlFlow;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tightfit::{Data, Ending, Event, Model, Resources, Result, Size, Trained, Training};
+
+use crate::arguments::Train;
+use crate::console::{Console, measured, note, percent};
+
+const INTERRUPTED: u8 = 130;
+const BAR: &str = "{bar:30} {pos}/{len} steps, {msg}, {elapsed} gone, {eta} left";
+
+pub fn train(arguments: &Train, console: &mut Console) -> Result<ExitCode> {
+    let (job, training) = (&arguments.job, arguments.job.settings());
+    let (data, validation) = (Data::file(&arguments.data), job.val.as_ref().map(Data::file));
+    let trained = watch(&job.model.settings(), data, validation, &training, &job.resources.settings())?;
+
+    let (steps, out) = (trained.steps, training.out.display());
+    let mut text = match trained.ending {
+        Ending::Interrupted => format!("Interrupted after {steps} steps; --resume goes on from {out}.\n"),
+        Ending::StoppedEarly => format!("Stopped early after {steps} steps; the model is in {out}.\n"),
+        _ => format!("Trained for {steps} steps; the model is in {out}.\n"),
+    };
+    if let Some(loss) = trained.val_loss {
+        let best = trained.best_epoch.filter(|_| training.keep_best);
+        let which = best.map_or(String::new(), |epoch| format!(" of the best epoch, {epoch}"));
+        text += &format!("Validation{which}: {}.\n", scores(loss, trained.val_accuracy));
+    }
+    text += &format!("Peak memory: {}", measured(trained.peak_rss_bytes));
+    text += &match (job.resources.memory, trained.budget_bytes) {
+        (Some(_), Some(budget)) => format!(" of a budget of {}.", Size(budget)),
+        (_, free) => format!(", with no budget given and {} free.", measured(free)),
+    };
+    console.finish(&trained, &text)?;
+    Ok(exit_code(&trained))
+}
+
+pub fn exit_code(trained: &Trained) -> ExitCode {
+    if trained.ending == Ending::Interrupted { INTERRUPTED.into() } else { ExitCode::SUCCESS }
+}
+
+/// Trains with progress on standard error. A first Ctrl-C ends the run after its step.
+pub fn watch(
+    model: &Model,
+    data: Data,
+    validation: Option<Data>,
+    training: &Training,
+    resources: &Resources,
+) -> Result<Trained> {
+    // Until the first step there is nothing to save, so a signal ends the process at once.
+    let stop = Arc::new(AtomicBool::new(true));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), Arc::clone(&stop))?;
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    let mut bar = ProgressBar::hidden();
+    let trained = tightfit::train(model, data, validation, training, resources, &mut |event| {
+        match *event {
+            Event::Warning { message, .. } => {
+                note(&format!("warning: {message}"));
+                return ControlFlow::Continue(());
+            }
+            Event::Start { done, steps, peak_bytes, written_bytes, .. } => {
+                stop.store(false, Ordering::Relaxed);
+                let resumed = if done > 0 { format!(", {done} done already") } else { String::new() };
+                let (peak, written) = (Size(peak_bytes), Size(written_bytes));
+                note(&format!("{steps} steps{resumed}, in at most {peak}, swapping out {written} a step"));
+                let style = ProgressStyle::with_template(BAR).expect("the template is valid");
+                bar = ProgressBar::new(steps).with_style(style).with_position(done).with_message("starting");
+                bar.reset_eta();
+                bar.tick();
+            }
+            Event::Step { step, loss, .. } if !bar.is_hidden() => {
+                bar.set_position(step);
+                bar.set_message(format!("loss {loss:.4}"));
+            }
+            Event::Epoch { epoch, train_loss, train_accuracy, val_loss, val_accuracy, .. } => {
+                let validation = val_loss.map(|loss| format!("; validation {}", scores(loss, val_accuracy)));
+                let training = scores(train_loss, train_accuracy);
+                bar.suspend(|| note(&format!("epoch {epoch}: {training}{}", validation.unwrap_or_default())));
+            }
+            _ => {}
+        }
+        if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    bar.finish_and_clear();
+    trained
+}
+
+fn scores(loss: f64, accuracy: Option<f64>) -> String {
+    let accuracy = accuracy.map(|share| format!(", accuracy {}", percent(share)));
+    format!("loss {loss:.4}{}", accuracy.unwrap_or_default())
+}

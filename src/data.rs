@@ -1,0 +1,68 @@
+//! Which samples to use.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Samples in files, or from the caller's own code.
+pub struct Data<'a>(pub(crate) Origin<'a>);
+
+pub(crate) enum Origin<'a> {
+    Files(Vec<PathBuf>),
+    Caller(Box<dyn Samples + 'a>),
+}
+
+impl<'a> Data<'a> {
+    /// An `.npz`, `.npy` or IDX file, an image, or a folder of images.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::files([path])
+    }
+
+    /// The samples of several files of one kind, one after another.
+    pub fn files(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self(Origin::Files(paths.into_iter().map(Into::into).collect()))
+    }
+
+    /// Samples that the caller supplies. Their memory is not in the budget.
+    pub fn samples(samples: impl Samples + 'a) -> Self {
+        Self(Origin::Caller(Box::new(samples)))
+    }
+}
+
+/// Samples from the caller's own code.
+///
+/// They are asked for in any order, on another thread, and under a tight budget more than once in
+/// a step, so each must be the same every time. Shapes leave out the batch axis.
+pub trait Samples: Send {
+    /// How many samples there are.
+    fn count(&self) -> usize;
+
+    /// The shape of one sample of the model's `input`th input.
+    fn input_shape(&self, input: usize) -> Vec<usize>;
+
+    /// Fills `out` with one sample of an input, in row-major order.
+    fn read_input(&mut self, input: usize, sample: usize, out: &mut [f32]) -> io::Result<()>;
+
+    /// The shape of one label: empty for a class index. The default is no labels.
+    fn label_shape(&self) -> Option<Vec<usize>> {
+        None
+    }
+
+    /// Fills `out` with one sample's label. Class indices are whole numbers.
+    fn read_label(&mut self, sample: usize, out: &mut [f32]) -> io::Result<()> {
+        let _ = (sample, out);
+        Err(io::Error::other("Samples::read_label is not implemented"))
+    }
+}
+
+/// How images become inputs, with torchvision's meanings. What is unset comes from the model,
+/// where training stored it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Images {
+    /// The length of the shorter side before cropping. By default, images just cover the input.
+    pub resize: Option<usize>,
+    /// Subtracted from pixels in `0..1`: one value, or one for each channel.
+    pub mean: Option<Vec<f32>>,
+    /// What pixels are then divided by.
+    pub std: Option<Vec<f32>>,
+}

@@ -1,0 +1,94 @@
+//! The one error type.
+
+use std::io;
+
+use tightfit_data::DataError;
+use tightfit_formats::FormatError;
+use tightfit_runtime::RunError;
+
+/// What every fallible function of tightfit returns.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure, with a message that names the file, node or sample, and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What sort of failure it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Something went wrong while running, such as a full disk or a loss that is not finite.
+    Failed,
+    /// The model, the data or a setting cannot be used.
+    BadInput,
+    /// The budget is too small.
+    DoesNotFit {
+        /// The smallest budget that works.
+        minimum_bytes: u64,
+    },
+}
+
+impl Error {
+    /// What sort of failure it was.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(crate) fn bad(message: impl ToString) -> Self {
+        Self::new(ErrorKind::BadInput, message)
+    }
+
+    pub(crate) fn failed(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    fn sorted(bad_input: bool, message: impl ToString) -> Self {
+        if bad_input { Self::bad(message) } else { Self::failed(message) }
+    }
+}
+
+/// Returns an error of kind [`ErrorKind::BadInput`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::Error::bad(format!($($message)+))),
+        }
+    };
+}
+pub(crate) use require;
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        DataError::from(cause).into()
+    }
+}
+
+#[doc(hidden)]
+impl From<DataError> for Error {
+    fn from(cause: DataError) -> Self {
+        Self::sorted(cause.is_bad_input(), cause)
+    }
+}
+
+#[doc(hidden)]
+impl From<FormatError> for Error {
+    fn from(cause: FormatError) -> Self {
+        Self::sorted(cause.is_bad_input(), cause)
+    }
+}
+
+#[doc(hidden)]
+impl From<RunError> for Error {
+    fn from(cause: RunError) -> Self {
+        Self::failed(cause)
+    }
+}

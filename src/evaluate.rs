@@ -1,0 +1,127 @@
+//! Measuring loss and accuracy.
+
+use serde::Serialize;
+use tightfit_data::{Augmentation, Dataset};
+use tightfit_graph::{self as graph, Builder, StateId, States, Totals};
+use tightfit_runtime::memory;
+
+use crate::error::require;
+use crate::job::{Blueprint, Modes, Network, Opened, Order, SampleFeed, Session, Sums, Wanted};
+use crate::{Data, Inference, Model, Resources, Result};
+
+/// A loss function, with PyTorch's meaning and its mean reduction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Loss {
+    /// Against class indices, by sample or by pixel, or against class probabilities. The class
+    /// axis is the one that the labels lack. A final Softmax in the model is not applied twice.
+    #[default]
+    CrossEntropy,
+    /// The mean squared error.
+    Mse,
+    /// Binary cross-entropy: of probabilities if the model ends in Sigmoid, and else of logits.
+    Bce,
+}
+
+/// How a model's first output is scored against labels.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Criterion {
+    /// The loss function. The other fields are for cross-entropy.
+    pub loss: Loss,
+    /// One weight for each class, or none.
+    pub class_weights: Vec<f32>,
+    /// The label that counts for nothing; -100 by default.
+    pub ignore_index: i32,
+    /// The share of each target that is spread over all classes.
+    pub label_smoothing: f32,
+}
+
+impl Default for Criterion {
+    fn default() -> Self {
+        Self { loss: Loss::default(), class_weights: Vec::new(), ignore_index: -100, label_smoothing: 0.0 }
+    }
+}
+
+impl Criterion {
+    pub(crate) fn for_graph(&self) -> Result<graph::Loss> {
+        let Self { loss, class_weights, ignore_index, label_smoothing } = self.clone();
+        require!(
+            loss == Loss::CrossEntropy || *self == Self { loss, ..Self::default() },
+            "--class-weights, --ignore-index and --label-smoothing are for --loss cross-entropy"
+        );
+        require!((0.0..=1.0).contains(&label_smoothing), "--label-smoothing must be from 0 to 1");
+        let usable = class_weights.iter().all(|weight| (0.0..f32::INFINITY).contains(weight));
+        require!(usable, "--class-weights must be finite and not negative");
+        let settings = graph::CrossEntropy { class_weights, ignore_index, label_smoothing };
+        Ok(match loss {
+            Loss::CrossEntropy => graph::Loss::CrossEntropy(settings),
+            Loss::Mse => graph::Loss::Mse,
+            Loss::Bce => graph::Loss::Bce,
+        })
+    }
+}
+
+/// What [`evaluate`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// How many samples there were.
+    pub samples: usize,
+    /// The mean loss.
+    pub loss: f64,
+    /// The share of labels that were predicted; none for regression.
+    pub accuracy: Option<f64>,
+    /// The peak of the whole process, where the system tells it.
+    pub peak_rss_bytes: Option<u64>,
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// Scores a model on labelled data.
+pub fn evaluate(
+    model: &Model,
+    data: Data<'_>,
+    criterion: &Criterion,
+    inference: &Inference,
+    resources: &Resources,
+) -> Result<Evaluation> {
+    let mut network = Network::open(model)?;
+    let wanted = Wanted { labels: true, images: &inference.images, augmentation: Augmentation::default() };
+    let data = Opened::new(data, &network, wanted)?;
+    let mut states = States::default();
+    let mut builder = Builder::new(&mut states);
+    let (totals, scoring) = network.build_scored(&mut builder, &data.shapes, Modes::INFERENCE, criterion)?;
+    let totals = builder.report(totals);
+    let graphs = vec![builder.finish()];
+    network.overlay_weights(&mut states)?;
+
+    let batch = inference.batch.min(data.samples);
+    let blueprint = Blueprint { network: &network, graphs, states, batch, data: vec![&data], buffers: 0, out: None };
+    let fitted = blueprint.fit(resources, false)?;
+    let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
+    scoring.check_labels(&mut *data)?;
+    let sums = score(&mut Session::start(fitted, 0)?, 0, &totals, &mut *data)?;
+    Ok(Evaluation {
+        samples: data.samples(),
+        loss: sums.loss(),
+        accuracy: sums.accuracy(),
+        peak_rss_bytes: memory::peak_resident(),
+        warnings: network.warnings,
+    })
+}
+
+/// Runs a program that reports `totals` over all of the data.
+pub(crate) fn score(
+    session: &mut Session,
+    program: usize,
+    totals: &Totals<StateId>,
+    data: &mut dyn Dataset,
+) -> Result<Sums> {
+    let mut sums = Sums::default();
+    for positions in session.batches(data.samples(), 0) {
+        session.run(program, SampleFeed { data, order: Order::default(), positions, sink: None }, 0)?;
+        sums.add(session.sums(totals)?);
+    }
+    Ok(sums)
+}

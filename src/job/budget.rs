@@ -1,0 +1,220 @@
+//! From a budget for the process to a plan for the arena.
+//!
+//! A job has three phases that never overlap: planning, preparing its data, and running. Its peak
+//! is the largest of them, on top of what is held throughout. Every term is a function of the job
+//! and the binary, not a measurement, so `plan` and `train` agree.
+
+use std::path::PathBuf;
+
+use tightfit_data::Needs;
+use tightfit_graph::{Graph, Init, States};
+use tightfit_kernels::Op;
+use tightfit_planner::{self as planner, Job};
+use tightfit_runtime::memory;
+
+use super::{Network, Opened};
+use crate::error::require;
+use crate::{Error, ErrorKind, Memory, Resources, Result, Size};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// A bound on tightfit's own machine code, where the process's does not count or is not known.
+const OWN_CODE: u64 = 4 * MIB;
+/// Read-only data, the C library's state, the main stack and small allocations.
+const PROCESS: u64 = 1280 * KIB;
+/// The touched part of a stack, thread-local storage and an allocator arena.
+const THREAD: u64 = 96 * KIB;
+/// An op, its layer's name and report, and the holes that planning leaves in the heap.
+const HELD_BY_NODE: u64 = 1024;
+const HELD_BY_STATE: u64 = 512;
+/// The graphs and the planner's tables. Without swap, long replays make those larger.
+const PLANNING_BY_NODE: [u64; 2] = [8 * KIB, 3 * KIB];
+/// Open beside the data: the swap file, and a file that is being loaded or saved with its source.
+const FILES: u64 = 3;
+/// Samples this small are slow to fetch one by one, so they are kept in memory if there is room.
+const MAX_CACHED_DATA: u64 = 64 * MIB;
+const MAX_BATCH: usize = 1 << 24;
+
+/// Everything that decides a job's memory.
+pub(crate) struct Blueprint<'a> {
+    pub network: &'a Network,
+    pub graphs: Vec<Graph>,
+    pub states: States,
+    pub batch: usize,
+    /// The data sets, training data first; none stands for arrays.
+    pub data: Vec<&'a Opened<'a>>,
+    /// Other buffers that are held while running.
+    pub buffers: u64,
+    /// Where the job's own files go.
+    pub out: Option<&'a std::path::Path>,
+}
+
+/// A job with a plan that is within its budget.
+pub(crate) struct Fitted {
+    pub plan: planner::Plan,
+    pub states: States,
+    /// The layers of the first graph.
+    pub layers: Vec<tightfit_graph::Layer>,
+    pub batch: usize,
+    pub threads: usize,
+    pub scratch_dir: Option<PathBuf>,
+    /// None if none was given and the machine does not say.
+    pub budget: Option<u64>,
+    pub peak: u64,
+    /// Found only if it was asked for, as that takes time.
+    pub minimum: Option<u64>,
+    /// Whether the first data set fits in memory too.
+    pub cache_data: bool,
+}
+
+impl Fitted {
+    /// The bytes read from and written to the swap file when each program runs `runs` times.
+    pub(crate) fn traffic(&self, runs: &[u64]) -> [u64; 2] {
+        self.plan.reports.iter().zip(runs).fold([0; 2], |[read, written], (report, &runs)| {
+            let add = |sum: u64, bytes: u64| sum.saturating_add(bytes.saturating_mul(runs));
+            [add(read, report.read_bytes), add(written, report.written_bytes)]
+        })
+    }
+}
+
+/// The memory outside the plan.
+struct Overhead {
+    planning: u64,
+    preparing: u64,
+    running: u64,
+}
+
+impl Overhead {
+    fn peak(&self, plan: &planner::Plan) -> u64 {
+        self.planning.max(self.preparing).max(self.running + plan.bytes() + page_tables(plan.bytes()))
+    }
+
+    /// The most that a plan may take of `budget`.
+    fn room(&self, budget: u64) -> u64 {
+        let left = budget.saturating_sub(self.running);
+        left - left.div_ceil(513)
+    }
+}
+
+/// A control group is charged for these too.
+fn page_tables(bytes: u64) -> u64 {
+    bytes.div_ceil(512)
+}
+
+impl Blueprint<'_> {
+    pub(crate) fn fit(self, resources: &Resources, find_minimum: bool) -> Result<Fitted> {
+        require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
+        let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
+        let job = Job {
+            graphs: &self.graphs,
+            states: &self.states,
+            batch: self.batch as u32,
+            threads,
+            swap: !resources.no_swap && scratch_dir.is_some(),
+            lookahead: resources.lookahead,
+        };
+        let overhead = self.overhead(&job, resources);
+        let smallest = || overhead.peak(&job.smallest());
+        let minimum = (find_minimum || resources.memory == Memory::Minimum).then(smallest);
+        let budget = match resources.memory {
+            Memory::Bytes(bytes) => Some(bytes),
+            Memory::Minimum => minimum,
+            Memory::Available => memory::available().map(|free| free - free / 10),
+        };
+        let limit = budget.unwrap_or(u64::MAX >> 2);
+        let plan = job.plan(overhead.room(limit));
+        let mut peak = overhead.peak(&plan);
+        if peak > limit {
+            return Err(self.does_not_fit(&job, &overhead, limit, resources));
+        }
+
+        let cache = self.data.first().filter(|_| self.out.is_some()).map_or(0, |data| data.needs.cache);
+        let cache_data = cache > 0 && cache <= MAX_CACHED_DATA && peak + cache <= limit;
+        peak += if cache_data { cache } else { 0 };
+        let Self { mut graphs, states, batch, .. } = self;
+        let layers = graphs.swap_remove(0).layers;
+        let minimum = minimum.map(|bytes| bytes.min(peak));
+        Ok(Fitted { plan, states, layers, batch, threads, scratch_dir, budget, peak, minimum, cache_data })
+    }
+
+    fn overhead(&self, job: &Job, resources: &Resources) -> Overhead {
+        let code = memory::mapped_code().unwrap_or(OWN_CODE);
+        let code = if resources.whole_process { code } else { code.min(OWN_CODE) };
+        let nodes = self.graphs.iter().flat_map(|graph| &graph.nodes);
+        let tables: u64 = nodes.clone().map(|node| table_bytes(&node.op)).sum();
+        let nodes = nodes.count() as u64;
+        let state_bytes = |(_, state): (_, &tightfit_graph::State)| match &state.init {
+            Init::Values(values) => HELD_BY_STATE + size_of_val(&values[..]) as u64,
+            _ => HELD_BY_STATE,
+        };
+        let held = code
+            + PROCESS
+            + resources.reserved.min(u64::MAX >> 2)
+            + self.network.onnx.heap_bytes()
+            + nodes * HELD_BY_NODE
+            + tables
+            + self.states.iter().map(state_bytes).sum::<u64>();
+
+        let mut needs: Vec<Needs> = self.data.iter().map(|data| data.needs).collect();
+        if needs.is_empty() {
+            needs.push(Needs::arrays(self.network.onnx.inputs().len() + 1));
+        }
+        let data: u64 = needs.iter().map(|needs| needs.running).sum();
+        let decoding = needs.iter().map(|needs| needs.preparing - needs.running).max().unwrap_or(0);
+        let planning = nodes * PLANNING_BY_NODE[usize::from(job.swap)];
+        let files = FILES * tightfit_files::HEAP_BYTES as u64;
+        Overhead {
+            planning: held + data + planning + 2 * tables,
+            // The plan's instructions are held meanwhile, and are far smaller than its tables were.
+            preparing: held + data + decoding.max(self.column_bytes()) + planning / 3,
+            running: held + data + files + self.buffers + (job.threads as u64 + 1) * THREAD,
+        }
+    }
+
+    /// Checking the data takes one column of one sample at a time.
+    fn column_bytes(&self) -> u64 {
+        let shapes = self.data.iter().flat_map(|data| data.shapes.inputs.iter().chain(&data.shapes.labels));
+        shapes.map(|shape| 4 * shape.iter().product::<usize>() as u64).max().unwrap_or(0)
+    }
+
+    fn does_not_fit(&self, job: &Job, overhead: &Overhead, budget: u64, resources: &Resources) -> Error {
+        let plan = job.smallest();
+        let minimum_bytes = overhead.peak(&plan);
+        let costliest = self.data.iter().max_by_key(|data| data.needs.preparing);
+        let cause = match costliest.and_then(|data| data.source()?.costliest()) {
+            Some(image) if minimum_bytes == overhead.preparing => format!("decoding {image}"),
+            _ if minimum_bytes == overhead.planning => "planning a graph this large".into(),
+            _ => {
+                let reports = plan.reports.iter().zip(&self.graphs);
+                let (report, graph) = reports.max_by_key(|(report, _)| report.live_bytes).expect("one or more");
+                let layer = &graph.layers[report.fullest_layer];
+                let (arena, rest) = (Size(plan.bytes()), Size(minimum_bytes - plan.bytes()));
+                format!("layer '{}' ({}), which needs {arena} beside {rest} for the process", layer.name, layer.kind)
+            }
+        };
+        let given = if resources.memory == Memory::Available { "the free memory of" } else { "a budget of" };
+        let hint = match (job.swap, resources.no_swap) {
+            (true, _) => "",
+            (false, true) => "; without --no-swap it may be less",
+            (false, false) => "; with a --swap-dir on a disk it may be less",
+        };
+        let message = format!(
+            "{} does not fit in {given} {}: the smallest budget that works on {} thread(s) is {} \
+             ({minimum_bytes} bytes), set by {cause}{hint}",
+            self.network.path.display(),
+            Size(budget),
+            job.threads,
+            Size(minimum_bytes),
+        );
+        Error::new(ErrorKind::DoesNotFit { minimum_bytes }, message)
+    }
+}
+
+/// The part of an op that grows with its tensors.
+fn table_bytes(op: &Op) -> u64 {
+    match op {
+        Op::Resample(op) => (size_of_val(&op.ends[..]) + size_of_val(&op.taps[..])) as u64,
+        _ => 0,
+    }
+}

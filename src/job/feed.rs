@@ -1,0 +1,59 @@
+//! Connects a program's rows to the samples of a data set.
+
+use std::error::Error;
+use std::ops::Range;
+
+use tightfit_data::{Column, Dataset, Shuffle};
+use tightfit_runtime::Feed;
+
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+/// Takes one sample's values of one output: the data, the output, the sample, the values.
+pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&dyn Dataset, usize, usize, &[f32]) -> Outcome + Send);
+
+/// How one pass goes through the data. The default is in order, without augmentation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Order {
+    pub shuffle: Option<Shuffle>,
+    /// The key of this pass's random flips and crops.
+    pub augment: Option<u64>,
+}
+
+/// One batch. Labels are the column after the inputs.
+pub(crate) struct SampleFeed<'a> {
+    pub data: &'a mut dyn Dataset,
+    pub order: Order,
+    /// The batch's places in the pass.
+    pub positions: Range<usize>,
+    pub sink: Option<Sink<'a>>,
+}
+
+impl Feed for SampleFeed<'_> {
+    fn read(&mut self, column: usize, rows: Range<usize>, out: &mut [f32]) -> Outcome {
+        let input = Column::Input(column);
+        let column = if self.data.shape(input).is_some() { input } else { Column::Labels };
+        for (out, row) in out.chunks_exact_mut(out.len() / rows.len()).zip(rows) {
+            let position = self.positions.start + row;
+            let sample = self.order.shuffle.map_or(position, |shuffle| shuffle.get(position));
+            let augment = self.order.augment.map(|key| mix(key, sample as u64));
+            self.data.read(column, sample, augment, out)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, column: usize, rows: Range<usize>, values: &[f32]) -> Outcome {
+        let Some(sink) = &mut self.sink else { return Ok(()) };
+        let mut each = values.chunks_exact(values.len() / rows.len()).zip(rows);
+        each.try_for_each(|(values, row)| sink(self.data, column, self.positions.start + row, values))
+    }
+}
+
+/// A new key from a key and a counter, by SplitMix64's finaliser.
+pub(crate) fn mix(key: u64, counter: u64) -> u64 {
+    let scramble = |mut bits: u64| {
+        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ bits >> 31
+    };
+    scramble(scramble(key).wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+}

@@ -1,0 +1,13 @@
+//! What all commands share: opening a model and data, fitting the budget, and executing.
+
+mod budget;
+mod feed;
+mod network;
+mod session;
+mod source;
+
+pub(crate) use budget::{Blueprint, Fitted};
+pub(crate) use feed::{Order, SampleFeed, Sink, mix};
+pub(crate) use network::{Modes, Network, Scoring};
+pub(crate) use session::{Session, Sums};
+pub(crate) use source::{Opened, Shapes, Wanted};

@@ -1,0 +1,196 @@
+//! An opened model, and the graphs made from it.
+
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use tightfit_data::{InputSpec, Preprocessing};
+use tightfit_formats::onnx::{self, Switch};
+use tightfit_formats::safetensors;
+use tightfit_graph::{self as graph, Builder, ShapeError, States, Tensor, Totals, ValueId};
+
+use super::Shapes;
+use crate::error::require;
+use crate::{Criterion, Error, Loss, Model, Result};
+
+const PREPROCESSING_KEY: &str = "tightfit.preprocessing";
+const CLASSES_KEY: &str = "tightfit.classes";
+const MAX_CLASSES: usize = 1 << 24;
+
+pub(crate) struct Network {
+    pub onnx: onnx::Model,
+    pub path: PathBuf,
+    /// Whether the inputs have no batch axis, so that all of each is one sample.
+    pub whole: bool,
+    pub preprocessing: Option<Preprocessing>,
+    pub classes: Option<Vec<String>>,
+    pub warnings: Vec<String>,
+    weights: Option<PathBuf>,
+    input_shapes: Vec<Vec<usize>>,
+    /// The tensors of a replaced head.
+    fresh: Vec<String>,
+}
+
+/// How layers that differ between training and inference behave.
+#[derive(Clone, Copy)]
+pub(crate) struct Modes<'a> {
+    pub batch_statistics: Switch,
+    pub dropout: Switch,
+    pub unfreeze: &'a dyn Fn(&str) -> bool,
+}
+
+impl Modes<'_> {
+    pub(crate) const INFERENCE: Modes<'static> =
+        Modes { batch_statistics: Switch::Off, dropout: Switch::Off, unfreeze: &|_| false };
+}
+
+/// What a loss accepts as labels.
+#[derive(Clone)]
+pub(crate) struct Scoring {
+    pub criterion: Criterion,
+    /// If labels are class indices, how many classes there are.
+    pub classes: Option<usize>,
+}
+
+impl Network {
+    pub(crate) fn open(model: &Model) -> Result<Self> {
+        let mut onnx = onnx::Model::open(&model.path)?;
+        let mut classes = stored(&onnx, model, CLASSES_KEY)?;
+        let mut fresh = Vec::new();
+        if let Some(count) = model.classes {
+            require!((1..=MAX_CLASSES).contains(&count), "--classes must be from 1 to {MAX_CLASSES}");
+            (fresh, classes) = (onnx.replace_head(count)?, None);
+        }
+        Ok(Self {
+            preprocessing: stored(&onnx, model, PREPROCESSING_KEY)?,
+            onnx,
+            path: model.path.clone(),
+            whole: false,
+            classes,
+            warnings: Vec::new(),
+            weights: model.weights.clone(),
+            input_shapes: model.input_shapes.clone(),
+            fresh,
+        })
+    }
+
+    /// What a trained model must carry to be used on its own.
+    pub(crate) fn metadata(&self) -> Vec<(String, String)> {
+        let entries = [
+            (PREPROCESSING_KEY, serde_json::json!(self.preprocessing)),
+            (CLASSES_KEY, serde_json::json!(self.classes)),
+        ];
+        let outdated = |key: &str| self.onnx.metadata(key).is_some();
+        let entries = entries.into_iter().filter(|(key, value)| !value.is_null() || outdated(key));
+        entries.map(|(key, value)| (key.into(), value.to_string())).collect()
+    }
+
+    /// One sample of each input, as far as the model and the user say.
+    pub(crate) fn inputs(&self) -> Result<Vec<InputSpec>> {
+        let (ports, given) = (self.onnx.inputs(), &self.input_shapes);
+        require!(
+            given.is_empty() || given.len() == ports.len(),
+            "{} has {} input(s), but --input-shape is given {} time(s)",
+            self.path.display(),
+            ports.len(),
+            given.len()
+        );
+        let spec = |(index, port): (usize, &onnx::Port)| {
+            let name = port.name.clone();
+            let Some(declared) = port.shape.get(usize::from(!self.whole)..) else {
+                return Err(self.error(format!("input '{name}' has no batch axis")));
+            };
+            let Some(given) = given.get(index) else {
+                return Ok(InputSpec { name, shape: declared.to_vec() });
+            };
+            let sample = &given[usize::from(given.len() == declared.len() + 1)..];
+            let agrees = |(open, extent): (&Option<usize>, &usize)| open.is_none_or(|n| n == *extent);
+            if sample.len() != declared.len() || !declared.iter().zip(sample).all(agrees) {
+                let extents = declared.iter().map(|n| n.map_or("?".into(), |n| n.to_string()));
+                let declared = extents.collect::<Vec<_>>().join(", ");
+                return Err(self.error(format!(
+                    "--input-shape {given:?} does not suit input '{name}', whose samples are [{declared}]"
+                )));
+            }
+            Ok(InputSpec { name, shape: sample.iter().copied().map(Some).collect() })
+        };
+        ports.iter().enumerate().map(spec).collect()
+    }
+
+    /// The shapes to plan for when there is no data.
+    pub(crate) fn assumed_shapes(&self) -> Result<Shapes> {
+        let fixed = |spec: InputSpec| {
+            spec.shape.into_iter().collect::<Option<Vec<usize>>>().ok_or_else(|| {
+                self.error(format!("input '{}' has open extents; pass --input-shape or --data", spec.name))
+            })
+        };
+        Ok(Shapes { inputs: self.inputs()?.into_iter().map(fixed).collect::<Result<_>>()?, labels: None })
+    }
+
+    /// Adds the model to a graph, and returns its outputs.
+    pub(crate) fn build(
+        &mut self,
+        builder: &mut Builder,
+        shapes: &Shapes,
+        modes: Modes,
+    ) -> Result<Vec<(String, Tensor)>> {
+        let Modes { batch_statistics, dropout, unfreeze } = modes;
+        let (input_shapes, whole) = (&shapes.inputs[..], self.whole);
+        let options = onnx::Options { input_shapes, whole, batch_statistics, dropout, unfreeze };
+        let imported = self.onnx.build(builder, &options)?;
+        imported.warnings.into_iter().for_each(|warning| self.warn(warning));
+        require!(!imported.outputs.is_empty(), "{} has no outputs", self.path.display());
+        Ok(imported.outputs)
+    }
+
+    /// Adds the model, and the loss of its first output.
+    pub(crate) fn build_scored(
+        &mut self,
+        builder: &mut Builder,
+        shapes: &Shapes,
+        modes: Modes,
+        criterion: &Criterion,
+    ) -> Result<(Totals<ValueId>, Scoring)> {
+        let outputs = self.build(builder, shapes, modes)?;
+        let (name, output) = &outputs[0];
+        if outputs.len() > 1 {
+            self.warn(format!("the loss is taken of the first output, '{name}', alone"));
+        }
+        let by_class = criterion.loss == Loss::CrossEntropy;
+        let assumed = output.shape().get(usize::from(by_class)..).unwrap_or_default();
+        let label_shape = shapes.labels.as_deref().unwrap_or(assumed);
+        let loss = criterion.for_graph()?;
+        let mut score = || -> std::result::Result<_, ShapeError> {
+            builder.begin_layer("loss", "Loss");
+            let labels = builder.input(shapes.inputs.len(), label_shape)?;
+            let axis = graph::Loss::class_axis(output.shape(), label_shape)?;
+            Ok((builder.loss(&loss, output, &labels)?, axis.map(|axis| output.shape()[axis])))
+        };
+        let (totals, classes) = score().map_err(|cause| self.error(format!("output '{name}': {cause}")))?;
+        Ok((totals, Scoring { criterion: criterion.clone(), classes }))
+    }
+
+    /// Points states at the user's weights, once all graphs are built.
+    pub(crate) fn overlay_weights(&mut self, states: &mut States) -> Result<()> {
+        let Some(path) = &self.weights else { return Ok(()) };
+        let warnings = safetensors::overlay(path, states, &self.fresh)?;
+        self.warnings.extend(warnings);
+        Ok(())
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn error(&self, message: String) -> Error {
+        Error::bad(format!("{}: {message}", self.path.display()))
+    }
+}
+
+fn stored<T: DeserializeOwned>(onnx: &onnx::Model, model: &Model, key: &str) -> Result<Option<T>> {
+    onnx.metadata(key).map_or(Ok(None), serde_json::from_str).map_err(|cause| {
+        let path = model.path.display();
+        Error::bad(format!("{path}: its metadata '{key}' cannot be read ({cause}); mend or remove it"))
+    })
+}

@@ -1,0 +1,118 @@
+//! A plan that is ready to run: its arena is mapped, and its states are loaded.
+
+use std::io;
+
+use tightfit_files::ScratchFile;
+use tightfit_formats::Loader;
+use tightfit_graph::{Scalar, StateId, States, Totals};
+use tightfit_program::{Place, Space};
+use tightfit_runtime::{Batch, Executor, memory};
+
+use super::{Fitted, SampleFeed};
+use crate::Result;
+
+pub(crate) struct Session {
+    pub states: States,
+    pub homes: Homes,
+    pub batch: usize,
+    /// Read by each run.
+    pub scalars: [f32; Scalar::COUNT],
+    /// A checksum of the model's tensors as they were loaded.
+    pub model_checksum: u32,
+}
+
+/// The current contents of the states.
+pub(crate) struct Homes {
+    executor: Executor,
+    places: Vec<Place>,
+}
+
+impl Homes {
+    pub(crate) fn read(&mut self, id: StateId, first: usize, out: &mut [f32]) -> io::Result<()> {
+        self.executor.read(self.places[id.index()], first, out).map_err(io::Error::other)
+    }
+
+    pub(crate) fn write(&mut self, id: StateId, first: usize, values: &[f32]) -> io::Result<()> {
+        self.executor.write(self.places[id.index()], first, values).map_err(io::Error::other)
+    }
+}
+
+/// Totals over several batches.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Sums {
+    loss: f64,
+    weight: f64,
+    hits: f64,
+    count: f64,
+}
+
+impl Sums {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.loss += other.loss;
+        self.weight += other.weight;
+        self.hits += other.hits;
+        self.count += other.count;
+    }
+
+    /// The mean loss, which is 0 if every label was ignored.
+    pub(crate) fn loss(&self) -> f64 {
+        if self.weight == 0.0 { self.loss } else { self.loss / self.weight }
+    }
+
+    pub(crate) fn accuracy(&self) -> Option<f64> {
+        (self.count > 0.0).then(|| self.hits / self.count)
+    }
+}
+
+impl Session {
+    /// `seed` keys the weights of a fresh head.
+    pub(crate) fn start(fitted: Fitted, seed: u64) -> Result<Self> {
+        let swap_bytes = fitted.plan.capacity(Space::Disk);
+        let Fitted { plan, states, batch, threads, scratch_dir, layers, .. } = fitted;
+        drop((layers, plan.reports));
+        memory::release_heap();
+        let swap_dir = scratch_dir.filter(|_| swap_bytes > 0);
+        let swap = swap_dir.map(|dir| ScratchFile::create(&dir, swap_bytes)).transpose()?;
+        let executor = Executor::new(plan.programs, threads, swap)?;
+        let mut homes = Homes { executor, places: plan.homes };
+
+        let (mut loader, mut checksum) = (Loader::new(seed), crc32fast::Hasher::new());
+        for (id, state) in states.iter() {
+            loader.load(state, &mut |first, values| {
+                if state.role.is_of_model() {
+                    checksum.update(bytemuck::cast_slice(values));
+                }
+                homes.write(id, first, values)
+            })?;
+        }
+        let scalars = [0.0; Scalar::COUNT];
+        Ok(Self { states, homes, batch, scalars, model_checksum: checksum.finalize() })
+    }
+
+    /// Runs a program on one batch.
+    pub(crate) fn run(&mut self, program: usize, mut feed: SampleFeed, seed: u64) -> Result<()> {
+        let rows = feed.positions.len() as u32;
+        self.scalars[Scalar::Rows as usize] = rows as f32;
+        let batch = Batch { rows, scalars: &self.scalars, seed, feed: &mut feed };
+        Ok(self.homes.executor.run(program, batch)?)
+    }
+
+    /// What the last run reported.
+    pub(crate) fn sums(&mut self, totals: &Totals<StateId>) -> Result<Sums> {
+        let mut read = |id| {
+            let mut number = [0.0];
+            self.homes.read(id, 0, &mut number).map(|()| f64::from(number[0]))
+        };
+        let mut sums = Sums { loss: read(totals.loss)?, weight: read(totals.weight)?, ..Sums::default() };
+        if let Some([hits, count]) = totals.hits {
+            (sums.hits, sums.count) = (read(hits)?, read(count)?);
+        }
+        Ok(sums)
+    }
+
+    /// The batches of one pass over `samples`, after the first `skipped`.
+    pub(crate) fn batches(&self, samples: usize, skipped: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
+        let batch = self.batch;
+        (skipped * batch..samples).step_by(batch).map(move |first| first..samples.min(first + batch))
+    }
+}

@@ -1,0 +1,25 @@
+//! Which model to use.
+
+use std::path::PathBuf;
+
+/// A model file, and changes to make to it. Nothing is read until it is used.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Model {
+    /// An ONNX file.
+    pub path: PathBuf,
+    /// A safetensors file whose tensors replace the model's, by name.
+    pub weights: Option<PathBuf>,
+    /// One shape for each input, where the file leaves extents open. The batch axis may be left
+    /// out. The default is the shape of the data.
+    pub input_shapes: Vec<Vec<usize>>,
+    /// Replaces the last layer with a fresh one that has this many outputs.
+    pub classes: Option<usize>,
+}
+
+impl Model {
+    /// The model in a file, as it is.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), weights: None, input_shapes: Vec::new(), classes: None }
+    }
+}

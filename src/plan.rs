@@ -1,0 +1,185 @@
+//! What a job will cost, known before it runs.
+
+use serde::Serialize;
+use tightfit_graph::{Role, StateId};
+use tightfit_planner::LayerReport;
+use tightfit_program::Space;
+
+use crate::job::{Fitted, Network};
+use crate::run::Forward;
+use crate::train::Course;
+use crate::{Data, Inference, Model, Resources, Result, Training};
+
+/// What a job costs. All sizes are in bytes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The budget that was planned for, if one is known.
+    pub budget_bytes: Option<u64>,
+    /// The smallest budget that works, on this many threads.
+    pub minimum_bytes: u64,
+    /// A bound on the peak of the whole process.
+    pub peak_bytes: u64,
+    /// The one block that holds every tensor and all scratch.
+    pub arena_bytes: u64,
+    /// The largest sum of buffers that are alive together.
+    pub live_bytes: u64,
+    /// The size of the swap file.
+    pub swap_bytes: u64,
+    /// Read from the swap file in each step.
+    pub read_bytes: u64,
+    /// Written to the swap file in each step.
+    pub written_bytes: u64,
+    /// The tensors that each checkpoint writes.
+    pub checkpoint_bytes: u64,
+    /// Samples in a batch.
+    pub batch: usize,
+    /// Threads that compute.
+    pub threads: usize,
+    /// How many tiles ahead of their use transfers start.
+    pub lookahead: u32,
+    /// The layers, in the model's order. One that is fused into its neighbour shows little.
+    pub layers: Vec<LayerPlan>,
+    /// The model's tensors.
+    pub tensors: Vec<TensorPlan>,
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// One layer's share, in bytes for a whole batch.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LayerPlan {
+    /// Its name in the model.
+    pub name: String,
+    /// Its operator.
+    pub kind: String,
+    /// Whether any of its weights train.
+    pub trains: bool,
+    /// Its weights and running statistics.
+    pub weight_bytes: u64,
+    /// The optimizer's state for its weights.
+    pub optimizer_bytes: u64,
+    /// What it computes that the backward pass reads.
+    pub saved_bytes: u64,
+    /// The gradients that it computes.
+    pub gradient_bytes: u64,
+    /// The most scratch that one of its kernels takes.
+    pub scratch_bytes: u64,
+    /// All that is in the arena during its forward pass.
+    pub forward_peak_bytes: u64,
+    /// All that is in the arena during its backward pass and update.
+    pub backward_peak_bytes: u64,
+    /// What becomes of its activations and gradients between their uses.
+    pub fates: Vec<Fate>,
+}
+
+/// What becomes of a tensor between two uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Fate {
+    /// It stays in memory.
+    Kept,
+    /// It is dropped, and computed again.
+    Recomputed,
+    /// It waits in the swap file.
+    Swapped,
+}
+
+/// One of the model's tensors.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TensorPlan {
+    /// Its name in the model, which `freeze` and `unfreeze` match.
+    pub name: String,
+    /// Its shape.
+    pub shape: Vec<usize>,
+    /// Whether the optimizer changes it.
+    pub trains: bool,
+    /// Whether it lives in the swap file between its uses.
+    pub swapped: bool,
+}
+
+/// Plans [`train`](crate::train) without running it. With no data, arrays are assumed.
+pub fn plan_training(
+    model: &Model,
+    data: Option<Data<'_>>,
+    validation: Option<Data<'_>>,
+    training: &Training,
+    resources: &Resources,
+) -> Result<Plan> {
+    let (course, fitted) = Course::plan(model, data, validation, training, resources, true)?;
+    Ok(course.describe(&fitted, training))
+}
+
+/// Plans [`run`](crate::run) without running it. With no data, arrays are assumed.
+pub fn plan_inference(
+    model: &Model,
+    data: Option<Data<'_>>,
+    inference: &Inference,
+    resources: &Resources,
+) -> Result<Plan> {
+    let mut network = Network::open(model)?;
+    let (forward, data) = match data {
+        Some(data) => Forward::open(&mut network, data, &inference.images).map(|(f, d)| (f, Some(d)))?,
+        None => (network.assumed_shapes().and_then(|shapes| Forward::new(&mut network, &shapes))?, None),
+    };
+    let fitted = forward.blueprint(&network, data.as_ref(), inference.batch).fit(resources, true)?;
+    Ok(Plan::new(&fitted, &[1], &[], network.warnings))
+}
+
+impl Plan {
+    /// `runs` tells how often each program runs in a step; `trained` is sorted.
+    pub(crate) fn new(fitted: &Fitted, runs: &[u64], trained: &[StateId], warnings: Vec<String>) -> Self {
+        let Fitted { plan, states, .. } = fitted;
+        let bytes = |id: StateId| plan.homes[id.index()].bytes;
+        let trains = |id: &StateId| trained.binary_search(id).is_ok();
+        let of_model = |id: &StateId| states[*id].role.is_of_model();
+        let total = |role: Role| states.iter().filter(|s| s.1.role == role).map(|s| bytes(s.0)).sum::<u64>();
+        let trained_bytes: u64 = trained.iter().map(|&id| bytes(id)).sum();
+        let slots = total(Role::Optimizer).checked_div(trained_bytes).unwrap_or(0);
+
+        let layer = |(layer, report): (&tightfit_graph::Layer, &LayerReport)| {
+            let fates = [(report.kept, Fate::Kept), (report.recomputed, Fate::Recomputed), (report.swapped, Fate::Swapped)];
+            let sum = |which: &dyn Fn(&StateId) -> bool| report.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>();
+            LayerPlan {
+                name: layer.name.clone(),
+                kind: layer.kind.clone(),
+                trains: report.states.iter().any(trains),
+                weight_bytes: sum(&of_model),
+                optimizer_bytes: slots * sum(&trains),
+                saved_bytes: report.saved,
+                gradient_bytes: report.gradients,
+                scratch_bytes: report.scratch,
+                forward_peak_bytes: report.forward_peak,
+                backward_peak_bytes: report.backward_peak,
+                fates: fates.into_iter().filter_map(|(holds, fate)| holds.then_some(fate)).collect(),
+            }
+        };
+        let tensor = |id: StateId| TensorPlan {
+            name: states[id].name.clone(),
+            shape: states[id].shape.clone(),
+            trains: trains(&id),
+            swapped: plan.homes[id.index()].space == Space::Disk,
+        };
+        let [read_bytes, written_bytes] = fitted.traffic(runs);
+        let layers = fitted.layers.iter().zip(&plan.reports[0].layers).map(layer);
+        Self {
+            budget_bytes: fitted.budget,
+            minimum_bytes: fitted.minimum.expect("it was asked for"),
+            peak_bytes: fitted.peak,
+            arena_bytes: plan.capacity(Space::Host),
+            live_bytes: plan.reports.iter().map(|report| report.live_bytes).max().unwrap_or(0),
+            swap_bytes: plan.capacity(Space::Disk),
+            read_bytes, written_bytes,
+            checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),
+            batch: fitted.batch,
+            threads: fitted.threads,
+            lookahead: plan.reports[0].lookahead,
+            layers: layers.filter(|layer| layer.weight_bytes + layer.forward_peak_bytes + layer.backward_peak_bytes > 0).collect(),
+            tensors: states.iter().map(|(id, _)| id).filter(of_model).map(tensor).collect(),
+            warnings,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What a job may use.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use tightfit_files::{ScratchFile, default_scratch_dir};
+
+use crate::error::require;
+use crate::{Error, Result, Size};
+
+const MAX_THREADS: usize = 1024;
+
+/// A memory budget.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// What the machine or the control group has free, less a margin.
+    #[default]
+    Available,
+    /// The smallest that works, however slowly.
+    Minimum,
+    /// This many bytes.
+    Bytes(u64),
+}
+
+/// Parses `min` or a [`Size`].
+impl FromStr for Memory {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim() {
+            "min" => Ok(Self::Minimum),
+            size => size.parse().map(|Size(bytes)| Self::Bytes(bytes)),
+        }
+    }
+}
+
+/// What a job may use. None of it changes the result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Resources {
+    /// The most memory.
+    pub memory: Memory,
+    /// Whether the budget covers the code of the whole process, as it does for the command line.
+    /// Otherwise it covers what tightfit adds to the process.
+    pub whole_process: bool,
+    /// Bytes of the budget that the caller uses for other things.
+    pub reserved: u64,
+    /// Threads that compute. The default is one for each core.
+    pub threads: Option<usize>,
+    /// Where the swap file and unpacked data go. The default is the output folder, or else the
+    /// system's temporary folder, whichever is on a disk.
+    pub swap_dir: Option<PathBuf>,
+    /// Fit by tiling and recomputing alone.
+    pub no_swap: bool,
+    /// How many tiles ahead of their use transfers start, as far as memory allows. The default is
+    /// the planner's choice.
+    pub lookahead: Option<u32>,
+}
+
+impl Resources {
+    pub(crate) fn thread_count(&self) -> Result<usize> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let threads = self.threads.unwrap_or_else(cores);
+        require!((1..=MAX_THREADS).contains(&threads), "--threads must be from 1 to {MAX_THREADS}");
+        Ok(threads)
+    }
+
+    /// A folder on a disk for nameless files, if there is one. `out` need not exist yet.
+    pub(crate) fn scratch_dir(&self, out: Option<&Path>) -> Result<Option<PathBuf>> {
+        if let Some(dir) = &self.swap_dir {
+            ScratchFile::create(dir, 0)?;
+            return Ok(Some(dir.clone()));
+        }
+        let out = out.and_then(|out| std::path::absolute(out).ok());
+        let nearest = out.as_deref().and_then(|out| out.ancestors().find(|dir| dir.is_dir()));
+        let usable = nearest.filter(|dir| ScratchFile::create(dir, 0).is_ok());
+        Ok(usable.map(Path::to_owned).or_else(|| default_scratch_dir().ok()))
+    }
+}

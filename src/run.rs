@@ -1,0 +1,166 @@
+//! Computing a model's outputs.
+
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+use tightfit_data::{Augmentation, Dataset, NpzWriter};
+use tightfit_graph::{Builder, Graph, States};
+use tightfit_runtime::memory;
+
+use crate::data::Origin;
+use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted};
+use crate::{Data, Images, Model, Resources, Result};
+
+/// The settings of [`run`] and [`evaluate`](crate::evaluate).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Inference {
+    /// The most samples that are planned for at once; 32 by default. It never changes an output.
+    pub batch: usize,
+    /// How images become inputs.
+    pub images: Images,
+}
+
+impl Default for Inference {
+    fn default() -> Self {
+        Self { batch: 32, images: Images::default() }
+    }
+}
+
+/// One sample's values of one output.
+#[non_exhaustive]
+pub struct Output<'a> {
+    /// The sample's place in the data.
+    pub sample: usize,
+    /// The output's name in the model.
+    pub name: &'a str,
+    /// Its shape, without the batch axis.
+    pub shape: &'a [usize],
+    /// Its values, in row-major order.
+    pub values: &'a [f32],
+    /// Whether they come straight from a Softmax or Sigmoid.
+    pub probabilities: bool,
+    /// The names of the classes that the first output was trained on, if they are known.
+    pub classes: Option<&'a [String]>,
+    data: &'a dyn Dataset,
+}
+
+impl Output<'_> {
+    /// Where the sample came from: an image's path, or its place in an array.
+    pub fn source(&self) -> String {
+        self.data.describe(self.sample)
+    }
+}
+
+/// What [`run`] did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Ran {
+    /// How many samples there were.
+    pub samples: usize,
+    /// The peak of the whole process, where the system tells it.
+    pub peak_rss_bytes: Option<u64>,
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+}
+
+struct Port {
+    name: String,
+    shape: Vec<usize>,
+    probabilities: bool,
+}
+
+/// A model's inference graph.
+pub(crate) struct Forward {
+    graph: Graph,
+    states: States,
+    ports: Vec<Port>,
+}
+
+impl Forward {
+    pub(crate) fn new(network: &mut Network, shapes: &Shapes) -> Result<Self> {
+        let mut states = States::default();
+        let mut builder = Builder::new(&mut states);
+        let outputs = network.build(&mut builder, shapes, Modes::INFERENCE)?;
+        builder.begin_layer("output", "Output");
+        let port = |(name, tensor)| {
+            builder.output(&tensor);
+            Port { name, shape: tensor.shape().to_vec(), probabilities: builder.is_probability(&tensor) }
+        };
+        let ports = outputs.into_iter().map(port).collect();
+        let graph = builder.finish();
+        network.overlay_weights(&mut states)?;
+        Ok(Self { graph, states, ports })
+    }
+
+    /// Opens data for the model. If its samples cannot be taken one by one, because the model
+    /// mixes them or has no batch axis, all of the input is taken as one.
+    pub(crate) fn open<'a>(network: &mut Network, data: Data<'a>, images: &Images) -> Result<(Self, Opened<'a>)> {
+        let again = if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
+        let mut attempt = |data, whole| {
+            network.whole = whole;
+            let wanted = Wanted { labels: false, images, augmentation: Augmentation::default() };
+            let data = Opened::new(data, network, wanted)?;
+            Ok((Self::new(network, &data.shapes)?, data))
+        };
+        attempt(data, false).or_else(|first| again.and_then(|data| attempt(data, true).ok()).ok_or(first))
+    }
+
+    pub(crate) fn blueprint<'a>(self, network: &'a Network, data: Option<&'a Opened>, batch: usize) -> Blueprint<'a> {
+        Blueprint {
+            network,
+            buffers: NpzWriter::heap_bytes(self.graph.outputs.len()),
+            graphs: vec![self.graph],
+            states: self.states,
+            batch: data.map_or(batch, |data| batch.min(data.samples)),
+            data: data.into_iter().collect(),
+            out: None,
+        }
+    }
+}
+
+/// Computes every output of a model for every sample.
+///
+/// Each is handed to `each`, on another thread, in the order of the samples for any one output.
+/// With a `file`, they are also written there as `.npz` or `.npy`, under their names.
+pub fn run(
+    model: &Model,
+    data: Data<'_>,
+    file: Option<&Path>,
+    inference: &Inference,
+    resources: &Resources,
+    each: &mut (dyn FnMut(Output<'_>) -> io::Result<()> + Send),
+) -> Result<Ran> {
+    let mut network = Network::open(model)?;
+    let (mut forward, data) = Forward::open(&mut network, data, &inference.images)?;
+    let (ports, samples) = (std::mem::take(&mut forward.ports), data.samples);
+    let fitted = forward.blueprint(&network, Some(&data), inference.batch).fit(resources, false)?;
+    let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
+    let batch_axis = (!network.whole || samples > 1).then_some(samples);
+    let mut writer = file.map(|file| create_writer(file, &ports, batch_axis, &fitted)).transpose()?;
+
+    let mut session = Session::start(fitted, 0)?;
+    let classes = network.classes.as_deref();
+    let sink: Sink = &mut |data, column, sample, values| {
+        if let Some(writer) = &mut writer {
+            writer.append(column, values)?;
+        }
+        let Port { name, shape, probabilities } = &ports[column];
+        let classes = classes.filter(|_| column == 0);
+        Ok(each(Output { sample, name, shape, values, probabilities: *probabilities, classes, data })?)
+    };
+    for positions in session.batches(samples, 0) {
+        let feed = SampleFeed { data: &mut *data, order: Order::default(), positions, sink: Some(&mut *sink) };
+        session.run(0, feed, 0)?;
+    }
+    writer.map(NpzWriter::finish).transpose()?;
+    Ok(Ran { samples, peak_rss_bytes: memory::peak_resident(), warnings: network.warnings })
+}
+
+fn create_writer(file: &Path, ports: &[Port], samples: Option<usize>, fitted: &Fitted) -> Result<NpzWriter> {
+    let array = |port: &Port| (port.name.clone(), [samples.as_slice(), &port.shape].concat());
+    let arrays: Vec<_> = ports.iter().map(array).collect();
+    let scratch = fitted.scratch_dir.clone().unwrap_or_else(std::env::temp_dir);
+    Ok(NpzWriter::create(file, &arrays, &scratch)?)
+}

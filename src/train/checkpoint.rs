@@ -1,0 +1,154 @@
+//! The checkpoint file.
+//!
+//! In order: [`MAGIC`], the format's version, the length of a JSON [`Header`], the header, the
+//! floats of each state that training changes, and a CRC-32 of all before it. Numbers are
+//! little-endian, and the version, length and checksum take four bytes each.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tightfit_files::{AtomicFile, Reader};
+use tightfit_graph::StateId;
+
+use super::Progress;
+use crate::error::require;
+use crate::job::Session;
+use crate::{Error, Result};
+
+const MAGIC: &[u8; 20] = b"tightfit checkpoint\n";
+const VERSION: u32 = 1;
+const MAX_HEADER_BYTES: usize = 16 << 20;
+const CHUNK_FLOATS: usize = 16 << 10;
+
+/// What saving or restoring holds besides its file: a chunk, and the header in a few forms.
+pub(super) const HEAP_BYTES: u64 = (4 * CHUNK_FLOATS + (32 << 10)) as u64;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    /// The settings, and checksums of the model and the data.
+    pub identity: Value,
+    pub progress: Progress,
+    /// How much of `metrics.jsonl` had been written.
+    pub metrics_bytes: u64,
+}
+
+/// Writes a checkpoint at `path` and moves the one there to `previous`, unless a state is not finite.
+pub(super) fn save(
+    [path, previous]: [&Path; 2],
+    header: &Header,
+    session: &mut Session,
+    which: &[StateId],
+) -> Result<()> {
+    let (mut file, mut checksum) = (AtomicFile::create(path)?, crc32fast::Hasher::new());
+    let mut write = |bytes: &[u8]| {
+        checksum.update(bytes);
+        file.write_all(bytes)
+    };
+    let json = serde_json::to_vec(header).map_err(Error::failed)?;
+    write(&[&MAGIC[..], &VERSION.to_le_bytes(), &(json.len() as u32).to_le_bytes(), &json].concat())?;
+    for_each_chunk(session, which, |session, id, first, floats| {
+        session.homes.read(id, first, floats)?;
+        if !floats.iter().all(|float| float.is_finite()) {
+            let name = &session.states[id].name;
+            return Err(super::diverged(&format!("'{name}'"), header.progress.step));
+        }
+        Ok(write(bytemuck::cast_slice(floats))?)
+    })?;
+    file.write_all(&checksum.finalize().to_le_bytes())?;
+    Ok(file.commit_keeping(previous)?)
+}
+
+/// A checkpoint that is whole.
+pub(super) struct Checkpoint {
+    pub header: Header,
+    path: std::path::PathBuf,
+    floats: std::ops::Range<u64>,
+}
+
+impl Checkpoint {
+    /// Reads a checkpoint through once; `None` if it is damaged.
+    pub(super) fn open(path: &Path) -> Result<Option<Self>> {
+        let mut file = Reader::open(path)?;
+        let Some(end) = file.len().checked_sub(4).filter(|&end| end > MAGIC.len() as u64 + 8) else {
+            return Ok(None);
+        };
+        let (mut magic, mut words) = ([0; MAGIC.len()], [[0; 4]; 3]);
+        file.read_exact_at(&mut magic, 0)?;
+        file.read_exact_at(words[..2].as_flattened_mut(), MAGIC.len() as u64)?;
+        file.read_exact_at(&mut words[2], end)?;
+        let [version, json_len, stored] = words.map(u32::from_le_bytes);
+        let mut checksum = Checksum(crc32fast::Hasher::new());
+        io::copy(&mut (&mut file).take(end), &mut checksum)?;
+        if magic != *MAGIC || checksum.0.finalize() != stored || json_len as usize > MAX_HEADER_BYTES {
+            return Ok(None);
+        }
+        require!(version == VERSION, "{} has format {version}; use a newer tightfit", path.display());
+
+        let (mut json, start) = (vec![0; json_len as usize], MAGIC.len() as u64 + 8);
+        file.read_exact_at(&mut json, start)?;
+        let floats = start + u64::from(json_len)..end;
+        Ok(serde_json::from_slice(&json).ok().map(|header| Self { header, path: path.into(), floats }))
+    }
+
+    /// Refuses to go on as another run than the one that was saved.
+    pub(super) fn check_identity(&self, identity: &Value) -> Result<()> {
+        let saved = &self.header.identity;
+        let entries = identity.as_object().into_iter().flatten();
+        let change = |(key, now): (&String, &Value)| match saved.get(key)? {
+            before if before == now => None,
+            before if key.starts_with("--") => Some(format!("{key} was {before}, and is now {now}")),
+            _ => Some(format!("the {key} is not the same")),
+        };
+        let changes: Vec<String> = entries.filter_map(change).collect();
+        require!(
+            changes.is_empty(),
+            "{} is of another run: {}. Repeat that run's arguments, or start afresh with --overwrite",
+            self.path.display(),
+            changes.join("; ")
+        );
+        Ok(())
+    }
+
+    pub(super) fn restore(&self, session: &mut Session, which: &[StateId]) -> Result<()> {
+        let bytes: u64 = which.iter().map(|&id| 4 * session.states[id].elements() as u64).sum();
+        let same = bytes == self.floats.end - self.floats.start;
+        require!(same, "{} holds other tensors than this run's", self.path.display());
+        let (mut file, mut offset) = (Reader::open(&self.path)?, self.floats.start);
+        for_each_chunk(session, which, |session, id, first, floats| {
+            file.read_exact_at(bytemuck::cast_slice_mut(floats), offset)?;
+            offset += size_of_val(floats) as u64;
+            Ok(session.homes.write(id, first, floats)?)
+        })
+    }
+}
+
+fn for_each_chunk(
+    session: &mut Session,
+    which: &[StateId],
+    mut visit: impl FnMut(&mut Session, StateId, usize, &mut [f32]) -> Result<()>,
+) -> Result<()> {
+    const { assert!(cfg!(target_endian = "little"), "floats are stored as they are in memory") };
+    let mut chunk = vec![0.0; CHUNK_FLOATS];
+    for &id in which {
+        let elements = session.states[id].elements();
+        for first in (0..elements).step_by(CHUNK_FLOATS) {
+            visit(session, id, first, &mut chunk[..CHUNK_FLOATS.min(elements - first)])?;
+        }
+    }
+    Ok(())
+}
+
+struct Checksum(crc32fast::Hasher);
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

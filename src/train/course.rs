@@ -1,0 +1,192 @@
+//! Turns a model and the settings of training into graphs, and those into a plan.
+
+use tightfit_data::Augmentation;
+use tightfit_graph::{Builder, Graph, Role, StateId, States, Totals};
+use wildmatch::WildMatch;
+
+use super::Training;
+use crate::data::Origin;
+use crate::error::require;
+use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Scoring, Wanted};
+use crate::{Data, Model, Plan, Resources, Result};
+
+/// The program that learns from a batch. Unless batches accumulate, it updates the weights too.
+pub(super) const LEARN: usize = 0;
+/// The program that applies accumulated gradients, if there is one.
+pub(super) const APPLY: usize = 1;
+
+/// A planned run of training.
+pub(crate) struct Course<'a> {
+    pub(super) network: Network,
+    pub(super) data: Option<Opened<'a>>,
+    pub(super) validation: Option<Opened<'a>>,
+    pub(super) scoring: Scoring,
+    pub(super) totals: Totals<StateId>,
+    /// The program that scores validation data: the last.
+    pub(super) validate: usize,
+    /// The states that the optimizer changes, in order.
+    pub(super) trained: Vec<StateId>,
+}
+
+impl<'a> Course<'a> {
+    pub(crate) fn plan(
+        model: &Model,
+        data: Option<Data<'a>>,
+        validation: Option<Data<'a>>,
+        training: &Training,
+        resources: &Resources,
+        find_minimum: bool,
+    ) -> Result<(Self, Fitted)> {
+        training.check()?;
+        let mut network = Network::open(model)?;
+        let data = data.map(|data| open_training_data(data, &mut network, training)).transpose()?;
+        let wanted = Wanted { labels: true, images: &Default::default(), augmentation: Augmentation::default() };
+        let validation = validation.map(|data| Opened::new(data, &network, wanted)).transpose()?;
+        let shapes = data.as_ref().or(validation.as_ref()).map(|data| data.shapes.clone());
+        let shapes = shapes.map_or_else(|| network.assumed_shapes(), Ok)?;
+
+        let mut states = States::default();
+        let patterns = Patterns::new(training);
+        let modes = Modes {
+            batch_statistics: training.batch_norm.switch(),
+            dropout: training.dropout.switch(),
+            unfreeze: &|name| matches(&patterns.unfreeze, name),
+        };
+        let mut builder = Builder::new(&mut states);
+        let (totals, scoring) = network.build_scored(&mut builder, &shapes, modes, &training.criterion)?;
+        let reported = builder.report(totals);
+        let trainable = patterns.trainable(builder.states())?;
+        let gradients = builder.gradients(totals.loss, &trainable);
+        require!(!gradients.is_empty(), "nothing that the loss depends on is left to train; see --freeze and --unfreeze");
+        let trained: Vec<StateId> = gradients.iter().map(|&(state, _)| state).collect();
+
+        let mut graphs = Vec::new();
+        if training.accumulate == 1 {
+            builder.update(&training.update(), &gradients, totals.weight);
+            graphs.push(builder.finish());
+        } else {
+            let weight = builder.accumulate("of weights", totals.weight);
+            let sum = |&(state, gradient): &(StateId, _)| {
+                let name = format!("of gradients {}", builder.states()[state].name);
+                (state, builder.accumulate(&name, gradient))
+            };
+            let sums: Vec<_> = gradients.iter().map(sum).collect();
+            graphs.push(builder.finish());
+            graphs.push(applying(&mut states, training, &sums, weight));
+        }
+        if let Some(validation) = &validation {
+            let mut builder = Builder::new(&mut states);
+            let modes = Modes { unfreeze: modes.unfreeze, ..Modes::INFERENCE };
+            let (totals, _) = network.build_scored(&mut builder, &validation.shapes, modes, &training.criterion)?;
+            builder.report(totals);
+            graphs.push(builder.finish());
+        }
+        network.overlay_weights(&mut states)?;
+        check_class_names(&mut network, &scoring)?;
+
+        let validate = graphs.len() - 1;
+        let blueprint = Blueprint {
+            network: &network,
+            graphs,
+            states,
+            batch: data.as_ref().map_or(training.batch, |data| data.samples.min(training.batch)),
+            data: data.iter().chain(&validation).collect(),
+            buffers: super::checkpoint::HEAP_BYTES,
+            out: Some(&training.out),
+        };
+        let fitted = blueprint.fit(resources, find_minimum)?;
+        Ok((Self { network, data, validation, scoring, totals: reported, validate, trained }, fitted))
+    }
+
+    pub(crate) fn describe(self, fitted: &Fitted, training: &Training) -> Plan {
+        Plan::new(fitted, &runs_in_step(training), &self.trained, self.network.warnings)
+    }
+}
+
+/// How often each program runs in a step.
+pub(super) fn runs_in_step(training: &Training) -> [u64; 2] {
+    [training.accumulate, u64::from(training.accumulate > 1)]
+}
+
+/// The states that training can change, which are what a checkpoint holds. `trained` is sorted.
+pub(crate) fn changing<'a>(states: &'a States, trained: &'a [StateId]) -> impl Iterator<Item = StateId> + 'a {
+    let follows = |role| matches!(role, Role::Statistic | Role::Optimizer) && !trained.is_empty();
+    let changes = move |id, role| follows(role) || trained.binary_search(&id).is_ok();
+    states.iter().filter(move |(id, state)| changes(*id, state.role)).map(|(id, _)| id)
+}
+
+/// The graph that updates each state by the sum of its gradients.
+fn applying(states: &mut States, training: &Training, sums: &[(StateId, StateId)], weight: StateId) -> Graph {
+    let mut builder = Builder::new(states);
+    let gradients: Vec<_> = sums.iter().map(|&(state, sum)| (state, builder.state_value(sum))).collect();
+    let weight = builder.state_value(weight);
+    builder.update(&training.update(), &gradients, weight);
+    builder.finish()
+}
+
+/// Opens the data, and gives the model its preprocessing and class names.
+fn open_training_data<'a>(data: Data<'a>, network: &mut Network, training: &Training) -> Result<Opened<'a>> {
+    let augmentation = Augmentation { flip: training.flip, crop: training.crop };
+    let wanted = Wanted { labels: true, images: &training.images, augmentation };
+    let again = if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
+    // The model's own numbering stands if it knows every class.
+    let opened = match (Opened::new(data, network, wanted), again) {
+        (Err(_), Some(data)) if network.classes.take().is_some() => {
+            network.warn("the data's classes are not those that the model knows, and replace them".into());
+            Opened::new(data, network, wanted)?
+        }
+        (opened, _) => opened?,
+    };
+    if let Some(source) = opened.source() {
+        network.preprocessing = source.preprocessing().cloned().or(network.preprocessing.take());
+        network.classes = source.classes().map(<[String]>::to_vec).or(network.classes.take());
+    }
+    Ok(opened)
+}
+
+fn check_class_names(network: &mut Network, scoring: &Scoring) -> Result<()> {
+    let (Some(names), Some(outputs)) = (&network.classes, scoring.classes) else { return Ok(()) };
+    let named = names.len();
+    let mismatch = format!("the data has {named} classes and the model {outputs}; --classes {named} gives it a new head");
+    require!(named <= outputs, "{mismatch}");
+    if named < outputs {
+        network.warn(mismatch);
+    }
+    Ok(())
+}
+
+struct Patterns {
+    freeze: Vec<WildMatch>,
+    unfreeze: Vec<WildMatch>,
+}
+
+impl Patterns {
+    fn new(training: &Training) -> Self {
+        let compile = |patterns: &[String]| patterns.iter().map(|text| WildMatch::new(text)).collect();
+        Self { freeze: compile(&training.freeze), unfreeze: compile(&training.unfreeze) }
+    }
+
+    fn trainable(&self, states: &States) -> Result<Vec<StateId>> {
+        let candidates = || states.iter().filter(|(_, s)| matches!(s.role, Role::Parameter | Role::Buffer));
+        for (flag, patterns) in [("--freeze", &self.freeze), ("--unfreeze", &self.unfreeze)] {
+            for pattern in patterns {
+                let found = candidates().any(|(_, state)| covers(pattern, &state.name));
+                require!(found, "{flag} '{pattern}' matches no weight; `tightfit plan` lists their names");
+            }
+        }
+        let trains = |role, name: &str| {
+            matches(&self.unfreeze, name) || (role == Role::Parameter && !matches(&self.freeze, name))
+        };
+        Ok(candidates().filter(|(_, state)| trains(state.role, &state.name)).map(|(id, _)| id).collect())
+    }
+}
+
+fn matches(patterns: &[WildMatch], name: &str) -> bool {
+    patterns.iter().any(|pattern| covers(pattern, name))
+}
+
+/// Whether a pattern matches a tensor, or a module that holds it: `layer1` covers `layer1.0.bias`.
+fn covers(pattern: &WildMatch, name: &str) -> bool {
+    let modules = name.match_indices('.').map(|(dot, _)| &name[..dot]);
+    modules.chain([name]).any(|name| pattern.matches(name))
+}

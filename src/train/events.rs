@@ -1,0 +1,96 @@
+//! What training tells its caller.
+
+use serde::Serialize;
+
+/// Something that happened during training. Steps and epochs are the lines of `metrics.jsonl`.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// Something that the user should know.
+    #[non_exhaustive]
+    Warning {
+        /// What it is.
+        message: &'a str,
+    },
+    /// Everything is checked and loaded, and the first step is next.
+    #[non_exhaustive]
+    Start {
+        /// Steps that a checkpoint holds already.
+        done: u64,
+        /// Steps in the whole run.
+        steps: u64,
+        /// A bound on the peak of the process.
+        peak_bytes: u64,
+        /// What each step writes to the swap file.
+        written_bytes: u64,
+    },
+    /// The weights were updated once.
+    #[non_exhaustive]
+    Step {
+        /// Counted from 1.
+        step: u64,
+        /// The mean loss before the update.
+        loss: f64,
+        /// How long it took, with its waits for data and disk.
+        seconds: f64,
+        /// The learning rate.
+        lr: f64,
+    },
+    /// A pass over the data ended, or the run ended within one.
+    #[non_exhaustive]
+    Epoch {
+        /// Counted from 1.
+        epoch: u64,
+        /// The mean loss of its steps.
+        train_loss: f64,
+        /// The share of labels that its steps predicted; none for regression.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        train_accuracy: Option<f64>,
+        /// The mean loss on the validation data, if there is any.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        val_loss: Option<f64>,
+        /// The share of its labels that were predicted.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        val_accuracy: Option<f64>,
+    },
+}
+
+/// Why training ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Ending {
+    /// Every step was taken.
+    Finished,
+    /// The validation loss had stopped falling.
+    StoppedEarly,
+    /// The caller asked to stop. The run can be resumed.
+    Interrupted,
+}
+
+/// What [`train`](crate::train) did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Trained {
+    /// Why it ended.
+    pub ending: Ending,
+    /// Steps taken, with those before a resume.
+    pub steps: u64,
+    /// The loss of the last step.
+    pub loss: f64,
+    /// The validation loss of the last epoch, or with `keep_best`, of the best.
+    pub val_loss: Option<f64>,
+    /// The validation accuracy of the same epoch.
+    pub val_accuracy: Option<f64>,
+    /// The epoch with the lowest validation loss.
+    pub best_epoch: Option<u64>,
+    /// The budget, if one is known.
+    pub budget_bytes: Option<u64>,
+    /// The peak that was planned for.
+    pub peak_bytes: u64,
+    /// The peak of the whole process, where the system tells it.
+    pub peak_rss_bytes: Option<u64>,
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,143 @@
+//! The output folder of a run.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tightfit_files::{AtomicFile, LogFile};
+use tightfit_formats::safetensors;
+use tightfit_graph::StateId;
+
+use super::checkpoint::{self, Checkpoint, Header};
+use super::{Event, Existing, Progress, Training};
+use crate::error::require;
+use crate::job::{Network, Session};
+use crate::{Error, Model, Result};
+
+const MODEL: &str = "model.onnx";
+const WEIGHTS: &str = "weights.safetensors";
+const CHECKPOINTS: [&str; 2] = ["checkpoint", "checkpoint.previous"];
+const RESULTS: [&str; 4] = [CHECKPOINTS[1], CHECKPOINTS[0], MODEL, WEIGHTS];
+const METRICS: &str = "metrics.jsonl";
+
+/// A folder that this run alone is using.
+pub(super) struct Folder {
+    dir: PathBuf,
+    metrics: LogFile,
+    line: Vec<u8>,
+}
+
+impl Folder {
+    /// Refuses, before any work, a folder that training would destroy something in.
+    pub(super) fn check(model: &Model, training: &Training) -> Result<()> {
+        let dir = &training.out;
+        require!(dir.is_dir() || !dir.exists(), "--out {} is not a folder", dir.display());
+        let sources = [Some(&model.path), model.weights.as_ref()].into_iter().flatten();
+        let sources: Vec<PathBuf> = sources.filter_map(|path| path.canonicalize().ok()).collect();
+        for result in RESULTS.iter().filter_map(|name| dir.join(name).canonicalize().ok()) {
+            require!(
+                !sources.contains(&result),
+                "training would replace its own source, {}; choose another --out",
+                result.display()
+            );
+        }
+        require!(
+            training.existing != Existing::Refuse || !RESULTS.iter().any(|name| dir.join(name).exists()),
+            "{} holds a result already; pass --resume or --overwrite, or choose another --out",
+            dir.display()
+        );
+        Ok(())
+    }
+
+    pub(super) fn open(dir: &Path) -> Result<Self> {
+        fs::create_dir_all(dir).map_err(|cause| in_context("create", dir, cause))?;
+        let metrics = LogFile::open(&dir.join(METRICS)).map_err(|cause| match cause.kind() {
+            io::ErrorKind::WouldBlock => Error::bad(format!("another run is using {}", dir.display())),
+            _ => cause.into(),
+        })?;
+        Ok(Self { dir: dir.into(), metrics, line: Vec::with_capacity(512) })
+    }
+
+    /// Restores the newest checkpoint that is whole, and cuts the metrics back to it.
+    pub(super) fn resume(
+        &mut self,
+        identity: &Value,
+        session: &mut Session,
+        which: &[StateId],
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Progress>> {
+        let mut damaged = Vec::new();
+        for path in CHECKPOINTS.map(|name| self.dir.join(name)).into_iter().filter(|path| path.exists()) {
+            let Some(checkpoint) = Checkpoint::open(&path)? else {
+                damaged.push(path);
+                continue;
+            };
+            checkpoint.check_identity(identity)?;
+            checkpoint.restore(session, which)?;
+            self.metrics.truncate(checkpoint.header.metrics_bytes)?;
+            for newer in damaged {
+                // Left in place, it would push the only good generation out at the next save.
+                remove(&newer)?;
+                warnings.push(format!("{} was damaged; resuming from the one before", newer.display()));
+            }
+            return Ok(Some(checkpoint.header.progress));
+        }
+        if let Some(path) = damaged.first() {
+            return Err(Error::bad(format!("{} is damaged; start afresh with --overwrite", path.display())));
+        }
+        self.metrics.truncate(0)?;
+        Ok(None)
+    }
+
+    /// Removes the results of any earlier run.
+    pub(super) fn clear(&mut self) -> Result<()> {
+        RESULTS.iter().try_for_each(|name| remove(&self.dir.join(name)))?;
+        Ok(self.metrics.truncate(0)?)
+    }
+
+    /// Appends a line to the metrics, without allocating.
+    pub(super) fn record(&mut self, event: &Event) -> Result<()> {
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, event).map_err(Error::failed)?;
+        self.line.push(b'\n');
+        Ok(self.metrics.append(&self.line)?)
+    }
+
+    pub(super) fn save_checkpoint(
+        &mut self,
+        identity: &Value,
+        progress: Progress,
+        session: &mut Session,
+        which: &[StateId],
+    ) -> Result<()> {
+        let header = Header { identity: identity.clone(), progress, metrics_bytes: self.metrics.sync()? };
+        let [path, previous] = CHECKPOINTS.map(|name| self.dir.join(name));
+        checkpoint::save([&path, &previous], &header, session, which)
+    }
+
+    /// Writes the current weights, alone and in the model.
+    pub(super) fn save_model(&self, network: &Network, session: &mut Session) -> Result<()> {
+        let Session { states, homes, .. } = session;
+        let read = &mut |id, first, out: &mut [f32]| homes.read(id, first, out);
+        let tensors = states.iter().filter(|(_, state)| state.role.is_of_model());
+        let tensors: Vec<StateId> = tensors.map(|(id, _)| id).collect();
+        let mut weights = AtomicFile::create(&self.dir.join(WEIGHTS))?;
+        safetensors::write(&mut weights, states, &tensors, read)?;
+        weights.commit()?;
+        let mut model = AtomicFile::create(&self.dir.join(MODEL))?;
+        network.onnx.export(&mut model, states, &network.metadata(), read)?;
+        Ok(model.commit()?)
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(in_context("remove", path, cause)),
+        _ => Ok(()),
+    }
+}
+
+fn in_context(action: &str, path: &Path, cause: io::Error) -> Error {
+    io::Error::new(cause.kind(), format!("cannot {action} {}: {cause}", path.display())).into()
+}
