@@ -39,7 +39,12 @@ pub struct Criterion {
 
 impl Default for Criterion {
     fn default() -> Self {
-        Self { loss: Loss::default(), class_weights: Vec::new(), ignore_index: -100, label_smoothing: 0.0 }
+        Self {
+            loss: Loss::default(),
+            class_weights: Vec::new(),
+            ignore_index: -100,
+            label_smoothing: 0.0,
+        }
     }
 }
 
@@ -87,17 +92,27 @@ pub fn evaluate(
     resources: &Resources,
 ) -> Result<Evaluation> {
     let mut network = Network::open(model)?;
-    let wanted = Wanted { labels: true, images: &inference.images, augmentation: Augmentation::default() };
+    let wanted =
+        Wanted { labels: true, images: &inference.images, augmentation: Augmentation::default() };
     let data = Opened::new(data, &network, wanted)?;
     let mut states = States::default();
     let mut builder = Builder::new(&mut states);
-    let (totals, scoring) = network.build_scored(&mut builder, &data.shapes, Modes::INFERENCE, criterion)?;
+    let (totals, scoring) =
+        network.build_scored(&mut builder, &data.shapes, Modes::INFERENCE, criterion)?;
     let totals = builder.report(totals);
     let graphs = vec![builder.finish()];
     network.overlay_weights(&mut states)?;
 
     let batch = inference.batch.min(data.samples);
-    let blueprint = Blueprint { network: &network, graphs, states, batch, data: vec![&data], buffers: 0, out: None };
+    let blueprint = Blueprint {
+        network: &network,
+        graphs,
+        states,
+        batch,
+        data: vec![&data],
+        buffers: 0,
+        out: None,
+    };
     let fitted = blueprint.fit(resources, false)?;
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
     scoring.check_labels(&mut *data)?;
@@ -120,7 +135,11 @@ pub(crate) fn score(
 ) -> Result<Sums> {
     let mut sums = Sums::default();
     for positions in session.batches(data.samples(), 0) {
-        session.run(program, SampleFeed { data, order: Order::default(), positions, sink: None }, 0)?;
+        session.run(
+            program,
+            SampleFeed { data, order: Order::default(), positions, sink: None },
+            0,
+        )?;
         sums.add(session.sums(totals)?);
     }
     Ok(sums)

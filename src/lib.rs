@@ -55,6 +55,4 @@ pub use plan::{Fate, LayerPlan, Plan, TensorPlan, plan_inference, plan_training}
 pub use resources::{Memory, Resources};
 pub use run::{Inference, Output, Ran, run};
 pub use size::Size;
-pub use train::{
-    Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train,
-};
+pub use train::{Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train};

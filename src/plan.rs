@@ -122,27 +122,45 @@ pub fn plan_inference(
 ) -> Result<Plan> {
     let mut network = Network::open(model)?;
     let (forward, data) = match data {
-        Some(data) => Forward::open(&mut network, data, &inference.images).map(|(f, d)| (f, Some(d)))?,
-        None => (network.assumed_shapes().and_then(|shapes| Forward::new(&mut network, &shapes))?, None),
+        Some(data) => {
+            Forward::open(&mut network, data, &inference.images).map(|(f, d)| (f, Some(d)))?
+        }
+        None => {
+            (network.assumed_shapes().and_then(|shapes| Forward::new(&mut network, &shapes))?, None)
+        }
     };
-    let fitted = forward.blueprint(&network, data.as_ref(), inference.batch).fit(resources, true)?;
+    let fitted =
+        forward.blueprint(&network, data.as_ref(), inference.batch).fit(resources, true)?;
     Ok(Plan::new(&fitted, &[1], &[], network.warnings))
 }
 
 impl Plan {
     /// `runs` tells how often each program runs in a step; `trained` is sorted.
-    pub(crate) fn new(fitted: &Fitted, runs: &[u64], trained: &[StateId], warnings: Vec<String>) -> Self {
+    pub(crate) fn new(
+        fitted: &Fitted,
+        runs: &[u64],
+        trained: &[StateId],
+        warnings: Vec<String>,
+    ) -> Self {
         let Fitted { plan, states, .. } = fitted;
         let bytes = |id: StateId| plan.homes[id.index()].bytes;
         let trains = |id: &StateId| trained.binary_search(id).is_ok();
         let of_model = |id: &StateId| states[*id].role.is_of_model();
-        let total = |role: Role| states.iter().filter(|s| s.1.role == role).map(|s| bytes(s.0)).sum::<u64>();
+        let total = |role: Role| {
+            states.iter().filter(|s| s.1.role == role).map(|s| bytes(s.0)).sum::<u64>()
+        };
         let trained_bytes: u64 = trained.iter().map(|&id| bytes(id)).sum();
         let slots = total(Role::Optimizer).checked_div(trained_bytes).unwrap_or(0);
 
         let layer = |(layer, report): (&tightfit_graph::Layer, &LayerReport)| {
-            let fates = [(report.kept, Fate::Kept), (report.recomputed, Fate::Recomputed), (report.swapped, Fate::Swapped)];
-            let sum = |which: &dyn Fn(&StateId) -> bool| report.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>();
+            let fates = [
+                (report.kept, Fate::Kept),
+                (report.recomputed, Fate::Recomputed),
+                (report.swapped, Fate::Swapped),
+            ];
+            let sum = |which: &dyn Fn(&StateId) -> bool| {
+                report.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>()
+            };
             LayerPlan {
                 name: layer.name.clone(),
                 kind: layer.kind.clone(),
@@ -154,7 +172,10 @@ impl Plan {
                 scratch_bytes: report.scratch,
                 forward_peak_bytes: report.forward_peak,
                 backward_peak_bytes: report.backward_peak,
-                fates: fates.into_iter().filter_map(|(holds, fate)| holds.then_some(fate)).collect(),
+                fates: fates
+                    .into_iter()
+                    .filter_map(|(holds, fate)| holds.then_some(fate))
+                    .collect(),
             }
         };
         let tensor = |id: StateId| TensorPlan {
@@ -172,12 +193,17 @@ impl Plan {
             arena_bytes: plan.capacity(Space::Host),
             live_bytes: plan.reports.iter().map(|report| report.live_bytes).max().unwrap_or(0),
             swap_bytes: plan.capacity(Space::Disk),
-            read_bytes, written_bytes,
+            read_bytes,
+            written_bytes,
             checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),
             batch: fitted.batch,
             threads: fitted.threads,
             lookahead: plan.reports[0].lookahead,
-            layers: layers.filter(|layer| layer.weight_bytes + layer.forward_peak_bytes + layer.backward_peak_bytes > 0).collect(),
+            layers: layers
+                .filter(|layer| {
+                    layer.weight_bytes + layer.forward_peak_bytes + layer.backward_peak_bytes > 0
+                })
+                .collect(),
             tensors: states.iter().map(|(id, _)| id).filter(of_model).map(tensor).collect(),
             warnings,
         }

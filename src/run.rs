@@ -9,7 +9,9 @@ use tightfit_graph::{Builder, Graph, States};
 use tightfit_runtime::memory;
 
 use crate::data::Origin;
-use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted};
+use crate::job::{
+    Blueprint, Fitted, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted,
+};
 use crate::{Data, Images, Model, Resources, Result};
 
 /// The settings of [`run`] and [`evaluate`](crate::evaluate).
@@ -86,7 +88,11 @@ impl Forward {
         builder.begin_layer("output", "Output");
         let port = |(name, tensor)| {
             builder.output(&tensor);
-            Port { name, shape: tensor.shape().to_vec(), probabilities: builder.is_probability(&tensor) }
+            Port {
+                name,
+                shape: tensor.shape().to_vec(),
+                probabilities: builder.is_probability(&tensor),
+            }
         };
         let ports = outputs.into_iter().map(port).collect();
         let graph = builder.finish();
@@ -96,18 +102,29 @@ impl Forward {
 
     /// Opens data for the model. If its samples cannot be taken one by one, because the model
     /// mixes them or has no batch axis, all of the input is taken as one.
-    pub(crate) fn open<'a>(network: &mut Network, data: Data<'a>, images: &Images) -> Result<(Self, Opened<'a>)> {
-        let again = if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
+    pub(crate) fn open<'a>(
+        network: &mut Network,
+        data: Data<'a>,
+        images: &Images,
+    ) -> Result<(Self, Opened<'a>)> {
+        let again =
+            if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
         let mut attempt = |data, whole| {
             network.whole = whole;
             let wanted = Wanted { labels: false, images, augmentation: Augmentation::default() };
             let data = Opened::new(data, network, wanted)?;
             Ok((Self::new(network, &data.shapes)?, data))
         };
-        attempt(data, false).or_else(|first| again.and_then(|data| attempt(data, true).ok()).ok_or(first))
+        attempt(data, false)
+            .or_else(|first| again.and_then(|data| attempt(data, true).ok()).ok_or(first))
     }
 
-    pub(crate) fn blueprint<'a>(self, network: &'a Network, data: Option<&'a Opened>, batch: usize) -> Blueprint<'a> {
+    pub(crate) fn blueprint<'a>(
+        self,
+        network: &'a Network,
+        data: Option<&'a Opened>,
+        batch: usize,
+    ) -> Blueprint<'a> {
         Blueprint {
             network,
             buffers: NpzWriter::heap_bytes(self.graph.outputs.len()),
@@ -138,7 +155,8 @@ pub fn run(
     let fitted = forward.blueprint(&network, Some(&data), inference.batch).fit(resources, false)?;
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
     let batch_axis = (!network.whole || samples > 1).then_some(samples);
-    let mut writer = file.map(|file| create_writer(file, &ports, batch_axis, &fitted)).transpose()?;
+    let mut writer =
+        file.map(|file| create_writer(file, &ports, batch_axis, &fitted)).transpose()?;
 
     let mut session = Session::start(fitted, 0)?;
     let classes = network.classes.as_deref();
@@ -148,17 +166,35 @@ pub fn run(
         }
         let Port { name, shape, probabilities } = &ports[column];
         let classes = classes.filter(|_| column == 0);
-        Ok(each(Output { sample, name, shape, values, probabilities: *probabilities, classes, data })?)
+        Ok(each(Output {
+            sample,
+            name,
+            shape,
+            values,
+            probabilities: *probabilities,
+            classes,
+            data,
+        })?)
     };
     for positions in session.batches(samples, 0) {
-        let feed = SampleFeed { data: &mut *data, order: Order::default(), positions, sink: Some(&mut *sink) };
+        let feed = SampleFeed {
+            data: &mut *data,
+            order: Order::default(),
+            positions,
+            sink: Some(&mut *sink),
+        };
         session.run(0, feed, 0)?;
     }
     writer.map(NpzWriter::finish).transpose()?;
     Ok(Ran { samples, peak_rss_bytes: memory::peak_resident(), warnings: network.warnings })
 }
 
-fn create_writer(file: &Path, ports: &[Port], samples: Option<usize>, fitted: &Fitted) -> Result<NpzWriter> {
+fn create_writer(
+    file: &Path,
+    ports: &[Port],
+    samples: Option<usize>,
+    fitted: &Fitted,
+) -> Result<NpzWriter> {
     let array = |port: &Port| (port.name.clone(), [samples.as_slice(), &port.shape].concat());
     let arrays: Vec<_> = ports.iter().map(array).collect();
     let scratch = fitted.scratch_dir.clone().unwrap_or_else(std::env::temp_dir);

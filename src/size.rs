@@ -18,7 +18,8 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, Error> {
         let parse = || {
             let text = text.trim().to_ascii_lowercase();
-            let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+            let (number, unit) =
+                text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
             let scale = match unit.as_bytes() {
                 [] | b"b" => 1.0,
                 [prefix, rest @ ..] => {

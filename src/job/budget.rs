@@ -87,7 +87,9 @@ struct Overhead {
 
 impl Overhead {
     fn peak(&self, plan: &planner::Plan) -> u64 {
-        self.planning.max(self.preparing).max(self.running + plan.bytes() + page_tables(plan.bytes()))
+        self.planning
+            .max(self.preparing)
+            .max(self.running + plan.bytes() + page_tables(plan.bytes()))
     }
 
     /// The most that a plan may take of `budget`.
@@ -129,13 +131,25 @@ impl Blueprint<'_> {
             return Err(self.does_not_fit(&job, &overhead, limit, resources));
         }
 
-        let cache = self.data.first().filter(|_| self.out.is_some()).map_or(0, |data| data.needs.cache);
+        let cache =
+            self.data.first().filter(|_| self.out.is_some()).map_or(0, |data| data.needs.cache);
         let cache_data = cache > 0 && cache <= MAX_CACHED_DATA && peak + cache <= limit;
         peak += if cache_data { cache } else { 0 };
         let Self { mut graphs, states, batch, .. } = self;
         let layers = graphs.swap_remove(0).layers;
         let minimum = minimum.map(|bytes| bytes.min(peak));
-        Ok(Fitted { plan, states, layers, batch, threads, scratch_dir, budget, peak, minimum, cache_data })
+        Ok(Fitted {
+            plan,
+            states,
+            layers,
+            batch,
+            threads,
+            scratch_dir,
+            budget,
+            peak,
+            minimum,
+            cache_data,
+        })
     }
 
     fn overhead(&self, job: &Job, resources: &Resources) -> Overhead {
@@ -174,11 +188,18 @@ impl Blueprint<'_> {
 
     /// Checking the data takes one column of one sample at a time.
     fn column_bytes(&self) -> u64 {
-        let shapes = self.data.iter().flat_map(|data| data.shapes.inputs.iter().chain(&data.shapes.labels));
+        let shapes =
+            self.data.iter().flat_map(|data| data.shapes.inputs.iter().chain(&data.shapes.labels));
         shapes.map(|shape| 4 * shape.iter().product::<usize>() as u64).max().unwrap_or(0)
     }
 
-    fn does_not_fit(&self, job: &Job, overhead: &Overhead, budget: u64, resources: &Resources) -> Error {
+    fn does_not_fit(
+        &self,
+        job: &Job,
+        overhead: &Overhead,
+        budget: u64,
+        resources: &Resources,
+    ) -> Error {
         let plan = job.smallest();
         let minimum_bytes = overhead.peak(&plan);
         let costliest = self.data.iter().max_by_key(|data| data.needs.preparing);
@@ -187,13 +208,21 @@ impl Blueprint<'_> {
             _ if minimum_bytes == overhead.planning => "planning a graph this large".into(),
             _ => {
                 let reports = plan.reports.iter().zip(&self.graphs);
-                let (report, graph) = reports.max_by_key(|(report, _)| report.live_bytes).expect("one or more");
+                let (report, graph) =
+                    reports.max_by_key(|(report, _)| report.live_bytes).expect("one or more");
                 let layer = &graph.layers[report.fullest_layer];
                 let (arena, rest) = (Size(plan.bytes()), Size(minimum_bytes - plan.bytes()));
-                format!("layer '{}' ({}), which needs {arena} beside {rest} for the process", layer.name, layer.kind)
+                format!(
+                    "layer '{}' ({}), which needs {arena} beside {rest} for the process",
+                    layer.name, layer.kind
+                )
             }
         };
-        let given = if resources.memory == Memory::Available { "the free memory of" } else { "a budget of" };
+        let given = if resources.memory == Memory::Available {
+            "the free memory of"
+        } else {
+            "a budget of"
+        };
         let hint = match (job.swap, resources.no_swap) {
             (true, _) => "",
             (false, true) => "; without --no-swap it may be less",

@@ -9,7 +9,8 @@ use tightfit_runtime::Feed;
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
 /// Takes one sample's values of one output: the data, the output, the sample, the values.
-pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&dyn Dataset, usize, usize, &[f32]) -> Outcome + Send);
+pub(crate) type Sink<'a> =
+    &'a mut (dyn FnMut(&dyn Dataset, usize, usize, &[f32]) -> Outcome + Send);
 
 /// How one pass goes through the data. The default is in order, without augmentation.
 #[derive(Clone, Copy, Default)]
@@ -44,7 +45,9 @@ impl Feed for SampleFeed<'_> {
     fn write(&mut self, column: usize, rows: Range<usize>, values: &[f32]) -> Outcome {
         let Some(sink) = &mut self.sink else { return Ok(()) };
         let mut each = values.chunks_exact(values.len() / rows.len()).zip(rows);
-        each.try_for_each(|(values, row)| sink(self.data, column, self.positions.start + row, values))
+        each.try_for_each(|(values, row)| {
+            sink(self.data, column, self.positions.start + row, values)
+        })
     }
 }
 
@@ -55,5 +58,7 @@ pub(crate) fn mix(key: u64, counter: u64) -> u64 {
         bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         bits ^ bits >> 31
     };
-    scramble(scramble(key).wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
+    scramble(
+        scramble(key).wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
+    )
 }

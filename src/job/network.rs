@@ -57,7 +57,10 @@ impl Network {
         let mut classes = stored(&onnx, model, CLASSES_KEY)?;
         let mut fresh = Vec::new();
         if let Some(count) = model.classes {
-            require!((1..=MAX_CLASSES).contains(&count), "--classes must be from 1 to {MAX_CLASSES}");
+            require!(
+                (1..=MAX_CLASSES).contains(&count),
+                "--classes must be from 1 to {MAX_CLASSES}"
+            );
             (fresh, classes) = (onnx.replace_head(count)?, None);
         }
         Ok(Self {
@@ -103,7 +106,8 @@ impl Network {
                 return Ok(InputSpec { name, shape: declared.to_vec() });
             };
             let sample = &given[usize::from(given.len() == declared.len() + 1)..];
-            let agrees = |(open, extent): (&Option<usize>, &usize)| open.is_none_or(|n| n == *extent);
+            let agrees =
+                |(open, extent): (&Option<usize>, &usize)| open.is_none_or(|n| n == *extent);
             if sample.len() != declared.len() || !declared.iter().zip(sample).all(agrees) {
                 let extents = declared.iter().map(|n| n.map_or("?".into(), |n| n.to_string()));
                 let declared = extents.collect::<Vec<_>>().join(", ");
@@ -120,10 +124,16 @@ impl Network {
     pub(crate) fn assumed_shapes(&self) -> Result<Shapes> {
         let fixed = |spec: InputSpec| {
             spec.shape.into_iter().collect::<Option<Vec<usize>>>().ok_or_else(|| {
-                self.error(format!("input '{}' has open extents; pass --input-shape or --data", spec.name))
+                self.error(format!(
+                    "input '{}' has open extents; pass --input-shape or --data",
+                    spec.name
+                ))
             })
         };
-        Ok(Shapes { inputs: self.inputs()?.into_iter().map(fixed).collect::<Result<_>>()?, labels: None })
+        Ok(Shapes {
+            inputs: self.inputs()?.into_iter().map(fixed).collect::<Result<_>>()?,
+            labels: None,
+        })
     }
 
     /// Adds the model to a graph, and returns its outputs.
@@ -165,7 +175,8 @@ impl Network {
             let axis = graph::Loss::class_axis(output.shape(), label_shape)?;
             Ok((builder.loss(&loss, output, &labels)?, axis.map(|axis| output.shape()[axis])))
         };
-        let (totals, classes) = score().map_err(|cause| self.error(format!("output '{name}': {cause}")))?;
+        let (totals, classes) =
+            score().map_err(|cause| self.error(format!("output '{name}': {cause}")))?;
         Ok((totals, Scoring { criterion: criterion.clone(), classes }))
     }
 
@@ -191,6 +202,8 @@ impl Network {
 fn stored<T: DeserializeOwned>(onnx: &onnx::Model, model: &Model, key: &str) -> Result<Option<T>> {
     onnx.metadata(key).map_or(Ok(None), serde_json::from_str).map_err(|cause| {
         let path = model.path.display();
-        Error::bad(format!("{path}: its metadata '{key}' cannot be read ({cause}); mend or remove it"))
+        Error::bad(format!(
+            "{path}: its metadata '{key}' cannot be read ({cause}); mend or remove it"
+        ))
     })
 }

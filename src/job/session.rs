@@ -103,7 +103,8 @@ impl Session {
             let mut number = [0.0];
             self.homes.read(id, 0, &mut number).map(|()| f64::from(number[0]))
         };
-        let mut sums = Sums { loss: read(totals.loss)?, weight: read(totals.weight)?, ..Sums::default() };
+        let mut sums =
+            Sums { loss: read(totals.loss)?, weight: read(totals.weight)?, ..Sums::default() };
         if let Some([hits, count]) = totals.hits {
             (sums.hits, sums.count) = (read(hits)?, read(count)?);
         }
@@ -111,8 +112,14 @@ impl Session {
     }
 
     /// The batches of one pass over `samples`, after the first `skipped`.
-    pub(crate) fn batches(&self, samples: usize, skipped: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
+    pub(crate) fn batches(
+        &self,
+        samples: usize,
+        skipped: usize,
+    ) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
         let batch = self.batch;
-        (skipped * batch..samples).step_by(batch).map(move |first| first..samples.min(first + batch))
+        (skipped * batch..samples)
+            .step_by(batch)
+            .map(move |first| first..samples.min(first + batch))
     }
 }

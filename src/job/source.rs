@@ -56,7 +56,8 @@ impl<'a> Opened<'a> {
                 Self::of_files(Source::open(&paths, &request)?, inputs.len())
             }
         };
-        let plain = *wanted.images == Images::default() && wanted.augmentation == Augmentation::default();
+        let plain =
+            *wanted.images == Images::default() && wanted.augmentation == Augmentation::default();
         require!(
             plain || opened.source().is_some_and(|source| source.preprocessing().is_some()),
             "--resize, --mean, --std, --flip and --crop are for images; arrays go in unchanged"
@@ -71,7 +72,11 @@ impl<'a> Opened<'a> {
         Self { shapes, samples: source.samples(), needs: source.needs(), kind: Kind::Files(source) }
     }
 
-    fn of_caller(samples: Box<dyn Samples + 'a>, specs: &[InputSpec], labels: bool) -> Result<Self> {
+    fn of_caller(
+        samples: Box<dyn Samples + 'a>,
+        specs: &[InputSpec],
+        labels: bool,
+    ) -> Result<Self> {
         let inputs: Vec<_> = (0..specs.len()).map(|input| samples.input_shape(input)).collect();
         for (InputSpec { name, shape: wanted }, shape) in specs.iter().zip(&inputs) {
             let agrees = wanted.len() == shape.len()
@@ -81,7 +86,12 @@ impl<'a> Opened<'a> {
         let shapes = Shapes { inputs, labels: samples.label_shape() };
         require!(shapes.labels.is_some() || !labels, "the samples have no labels");
         require!(samples.count() > 0, "there are no samples");
-        Ok(Self { shapes, samples: samples.count(), needs: Needs::default(), kind: Kind::Caller(samples) })
+        Ok(Self {
+            shapes,
+            samples: samples.count(),
+            needs: Needs::default(),
+            kind: Kind::Caller(samples),
+        })
     }
 
     pub(crate) fn source(&self) -> Option<&Source> {
@@ -92,9 +102,15 @@ impl<'a> Opened<'a> {
     }
 
     /// Unpacks and decodes what needs it. With no folder on a disk, that fails with the remedy.
-    pub(crate) fn prepare(self, scratch: Option<&Path>, cache: bool) -> Result<Box<dyn Dataset + 'a>> {
+    pub(crate) fn prepare(
+        self,
+        scratch: Option<&Path>,
+        cache: bool,
+    ) -> Result<Box<dyn Dataset + 'a>> {
         Ok(match self.kind {
-            Kind::Files(source) => source.prepare(scratch.unwrap_or(&std::env::temp_dir()), cache)?,
+            Kind::Files(source) => {
+                source.prepare(scratch.unwrap_or(&std::env::temp_dir()), cache)?
+            }
             Kind::Caller(samples) => Box::new(CallerData { samples, shapes: self.shapes }),
         })
     }
@@ -131,7 +147,10 @@ impl Scoring {
         for sample in 0..data.samples() {
             data.read(Column::Labels, sample, None, &mut labels)?;
             if let Some(label) = labels.iter().find(|&&label| !valid(label)) {
-                return Err(crate::Error::bad(format!("{}: label {label} {remedy}", data.describe(sample))));
+                return Err(crate::Error::bad(format!(
+                    "{}: label {label} {remedy}",
+                    data.describe(sample)
+                )));
             }
             checksum.update(bytemuck::cast_slice(&labels));
         }

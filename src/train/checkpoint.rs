@@ -47,7 +47,9 @@ pub(super) fn save(
         file.write_all(bytes)
     };
     let json = serde_json::to_vec(header).map_err(Error::failed)?;
-    write(&[&MAGIC[..], &VERSION.to_le_bytes(), &(json.len() as u32).to_le_bytes(), &json].concat())?;
+    write(
+        &[&MAGIC[..], &VERSION.to_le_bytes(), &(json.len() as u32).to_le_bytes(), &json].concat(),
+    )?;
     for_each_chunk(session, which, |session, id, first, floats| {
         session.homes.read(id, first, floats)?;
         if !floats.iter().all(|float| float.is_finite()) {
@@ -71,7 +73,8 @@ impl Checkpoint {
     /// Reads a checkpoint through once; `None` if it is damaged.
     pub(super) fn open(path: &Path) -> Result<Option<Self>> {
         let mut file = Reader::open(path)?;
-        let Some(end) = file.len().checked_sub(4).filter(|&end| end > MAGIC.len() as u64 + 8) else {
+        let Some(end) = file.len().checked_sub(4).filter(|&end| end > MAGIC.len() as u64 + 8)
+        else {
             return Ok(None);
         };
         let (mut magic, mut words) = ([0; MAGIC.len()], [[0; 4]; 3]);
@@ -81,15 +84,26 @@ impl Checkpoint {
         let [version, json_len, stored] = words.map(u32::from_le_bytes);
         let mut checksum = Checksum(crc32fast::Hasher::new());
         io::copy(&mut (&mut file).take(end), &mut checksum)?;
-        if magic != *MAGIC || checksum.0.finalize() != stored || json_len as usize > MAX_HEADER_BYTES {
+        if magic != *MAGIC
+            || checksum.0.finalize() != stored
+            || json_len as usize > MAX_HEADER_BYTES
+        {
             return Ok(None);
         }
-        require!(version == VERSION, "{} has format {version}; use a newer tightfit", path.display());
+        require!(
+            version == VERSION,
+            "{} has format {version}; use a newer tightfit",
+            path.display()
+        );
 
         let (mut json, start) = (vec![0; json_len as usize], MAGIC.len() as u64 + 8);
         file.read_exact_at(&mut json, start)?;
         let floats = start + u64::from(json_len)..end;
-        Ok(serde_json::from_slice(&json).ok().map(|header| Self { header, path: path.into(), floats }))
+        Ok(serde_json::from_slice(&json).ok().map(|header| Self {
+            header,
+            path: path.into(),
+            floats,
+        }))
     }
 
     /// Refuses to go on as another run than the one that was saved.
@@ -98,7 +112,9 @@ impl Checkpoint {
         let entries = identity.as_object().into_iter().flatten();
         let change = |(key, now): (&String, &Value)| match saved.get(key)? {
             before if before == now => None,
-            before if key.starts_with("--") => Some(format!("{key} was {before}, and is now {now}")),
+            before if key.starts_with("--") => {
+                Some(format!("{key} was {before}, and is now {now}"))
+            }
             _ => Some(format!("the {key} is not the same")),
         };
         let changes: Vec<String> = entries.filter_map(change).collect();

@@ -1,7 +1,7 @@
 //! Turns a model and the settings of training into graphs, and those into a plan.
 
 use tightfit_data::Augmentation;
-use tightfit_graph::{Builder, Graph, Role, StateId, States, Totals};
+use tightfit_graph::{Builder, Role, StateId, States, Totals};
 use wildmatch::WildMatch;
 
 use super::Training;
@@ -40,7 +40,11 @@ impl<'a> Course<'a> {
         training.check()?;
         let mut network = Network::open(model)?;
         let data = data.map(|data| open_training_data(data, &mut network, training)).transpose()?;
-        let wanted = Wanted { labels: true, images: &Default::default(), augmentation: Augmentation::default() };
+        let wanted = Wanted {
+            labels: true,
+            images: &Default::default(),
+            augmentation: Augmentation::default(),
+        };
         let validation = validation.map(|data| Opened::new(data, &network, wanted)).transpose()?;
         let shapes = data.as_ref().or(validation.as_ref()).map(|data| data.shapes.clone());
         let shapes = shapes.map_or_else(|| network.assumed_shapes(), Ok)?;
@@ -53,31 +57,36 @@ impl<'a> Course<'a> {
             unfreeze: &|name| matches(&patterns.unfreeze, name),
         };
         let mut builder = Builder::new(&mut states);
-        let (totals, scoring) = network.build_scored(&mut builder, &shapes, modes, &training.criterion)?;
+        let (totals, scoring) =
+            network.build_scored(&mut builder, &shapes, modes, &training.criterion)?;
         let reported = builder.report(totals);
         let trainable = patterns.trainable(builder.states())?;
         let gradients = builder.gradients(totals.loss, &trainable);
-        require!(!gradients.is_empty(), "nothing that the loss depends on is left to train; see --freeze and --unfreeze");
+        require!(
+            !gradients.is_empty(),
+            "nothing that the loss depends on is left to train; see --freeze and --unfreeze"
+        );
         let trained: Vec<StateId> = gradients.iter().map(|&(state, _)| state).collect();
 
         let mut graphs = Vec::new();
         if training.accumulate == 1 {
             builder.update(&training.update(), &gradients, totals.weight);
-            graphs.push(builder.finish());
         } else {
-            let weight = builder.accumulate("of weights", totals.weight);
-            let sum = |&(state, gradient): &(StateId, _)| {
-                let name = format!("of gradients {}", builder.states()[state].name);
-                (state, builder.accumulate(&name, gradient))
-            };
-            let sums: Vec<_> = gradients.iter().map(sum).collect();
+            let sums = builder.accumulate(&gradients, totals.weight);
             graphs.push(builder.finish());
-            graphs.push(applying(&mut states, training, &sums, weight));
+            builder = Builder::new(&mut states);
+            builder.update_from(&training.update(), &sums);
         }
+        graphs.push(builder.finish());
         if let Some(validation) = &validation {
             let mut builder = Builder::new(&mut states);
             let modes = Modes { unfreeze: modes.unfreeze, ..Modes::INFERENCE };
-            let (totals, _) = network.build_scored(&mut builder, &validation.shapes, modes, &training.criterion)?;
+            let (totals, _) = network.build_scored(
+                &mut builder,
+                &validation.shapes,
+                modes,
+                &training.criterion,
+            )?;
             builder.report(totals);
             graphs.push(builder.finish());
         }
@@ -95,7 +104,10 @@ impl<'a> Course<'a> {
             out: Some(&training.out),
         };
         let fitted = blueprint.fit(resources, find_minimum)?;
-        Ok((Self { network, data, validation, scoring, totals: reported, validate, trained }, fitted))
+        Ok((
+            Self { network, data, validation, scoring, totals: reported, validate, trained },
+            fitted,
+        ))
     }
 
     pub(crate) fn describe(self, fitted: &Fitted, training: &Training) -> Plan {
@@ -109,30 +121,30 @@ pub(super) fn runs_in_step(training: &Training) -> [u64; 2] {
 }
 
 /// The states that training can change, which are what a checkpoint holds. `trained` is sorted.
-pub(crate) fn changing<'a>(states: &'a States, trained: &'a [StateId]) -> impl Iterator<Item = StateId> + 'a {
+pub(crate) fn changing<'a>(
+    states: &'a States,
+    trained: &'a [StateId],
+) -> impl Iterator<Item = StateId> + 'a {
     let follows = |role| matches!(role, Role::Statistic | Role::Optimizer) && !trained.is_empty();
     let changes = move |id, role| follows(role) || trained.binary_search(&id).is_ok();
     states.iter().filter(move |(id, state)| changes(*id, state.role)).map(|(id, _)| id)
 }
 
-/// The graph that updates each state by the sum of its gradients.
-fn applying(states: &mut States, training: &Training, sums: &[(StateId, StateId)], weight: StateId) -> Graph {
-    let mut builder = Builder::new(states);
-    let gradients: Vec<_> = sums.iter().map(|&(state, sum)| (state, builder.state_value(sum))).collect();
-    let weight = builder.state_value(weight);
-    builder.update(&training.update(), &gradients, weight);
-    builder.finish()
-}
-
 /// Opens the data, and gives the model its preprocessing and class names.
-fn open_training_data<'a>(data: Data<'a>, network: &mut Network, training: &Training) -> Result<Opened<'a>> {
+fn open_training_data<'a>(
+    data: Data<'a>,
+    network: &mut Network,
+    training: &Training,
+) -> Result<Opened<'a>> {
     let augmentation = Augmentation { flip: training.flip, crop: training.crop };
     let wanted = Wanted { labels: true, images: &training.images, augmentation };
     let again = if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
     // The model's own numbering stands if it knows every class.
     let opened = match (Opened::new(data, network, wanted), again) {
         (Err(_), Some(data)) if network.classes.take().is_some() => {
-            network.warn("the data's classes are not those that the model knows, and replace them".into());
+            network.warn(
+                "the data's classes are not those that the model knows, and replace them".into(),
+            );
             Opened::new(data, network, wanted)?
         }
         (opened, _) => opened?,
@@ -147,7 +159,9 @@ fn open_training_data<'a>(data: Data<'a>, network: &mut Network, training: &Trai
 fn check_class_names(network: &mut Network, scoring: &Scoring) -> Result<()> {
     let (Some(names), Some(outputs)) = (&network.classes, scoring.classes) else { return Ok(()) };
     let named = names.len();
-    let mismatch = format!("the data has {named} classes and the model {outputs}; --classes {named} gives it a new head");
+    let mismatch = format!(
+        "the data has {named} classes and the model {outputs}; --classes {named} gives it a new head"
+    );
     require!(named <= outputs, "{mismatch}");
     if named < outputs {
         network.warn(mismatch);
@@ -162,22 +176,31 @@ struct Patterns {
 
 impl Patterns {
     fn new(training: &Training) -> Self {
-        let compile = |patterns: &[String]| patterns.iter().map(|text| WildMatch::new(text)).collect();
+        let compile =
+            |patterns: &[String]| patterns.iter().map(|text| WildMatch::new(text)).collect();
         Self { freeze: compile(&training.freeze), unfreeze: compile(&training.unfreeze) }
     }
 
     fn trainable(&self, states: &States) -> Result<Vec<StateId>> {
-        let candidates = || states.iter().filter(|(_, s)| matches!(s.role, Role::Parameter | Role::Buffer));
+        let candidates =
+            || states.iter().filter(|(_, s)| matches!(s.role, Role::Parameter | Role::Buffer));
         for (flag, patterns) in [("--freeze", &self.freeze), ("--unfreeze", &self.unfreeze)] {
             for pattern in patterns {
                 let found = candidates().any(|(_, state)| covers(pattern, &state.name));
-                require!(found, "{flag} '{pattern}' matches no weight; `tightfit plan` lists their names");
+                require!(
+                    found,
+                    "{flag} '{pattern}' matches no weight; `tightfit plan` lists their names"
+                );
             }
         }
         let trains = |role, name: &str| {
-            matches(&self.unfreeze, name) || (role == Role::Parameter && !matches(&self.freeze, name))
+            matches(&self.unfreeze, name)
+                || (role == Role::Parameter && !matches(&self.freeze, name))
         };
-        Ok(candidates().filter(|(_, state)| trains(state.role, &state.name)).map(|(id, _)| id).collect())
+        Ok(candidates()
+            .filter(|(_, state)| trains(state.role, &state.name))
+            .map(|(id, _)| id)
+            .collect())
     }
 }
 

@@ -43,7 +43,8 @@ impl Folder {
             );
         }
         require!(
-            training.existing != Existing::Refuse || !RESULTS.iter().any(|name| dir.join(name).exists()),
+            training.existing != Existing::Refuse
+                || !RESULTS.iter().any(|name| dir.join(name).exists()),
             "{} holds a result already; pass --resume or --overwrite, or choose another --out",
             dir.display()
         );
@@ -53,7 +54,9 @@ impl Folder {
     pub(super) fn open(dir: &Path) -> Result<Self> {
         fs::create_dir_all(dir).map_err(|cause| in_context("create", dir, cause))?;
         let metrics = LogFile::open(&dir.join(METRICS)).map_err(|cause| match cause.kind() {
-            io::ErrorKind::WouldBlock => Error::bad(format!("another run is using {}", dir.display())),
+            io::ErrorKind::WouldBlock => {
+                Error::bad(format!("another run is using {}", dir.display()))
+            }
             _ => cause.into(),
         })?;
         Ok(Self { dir: dir.into(), metrics, line: Vec::with_capacity(512) })
@@ -68,7 +71,9 @@ impl Folder {
         warnings: &mut Vec<String>,
     ) -> Result<Option<Progress>> {
         let mut damaged = Vec::new();
-        for path in CHECKPOINTS.map(|name| self.dir.join(name)).into_iter().filter(|path| path.exists()) {
+        for path in
+            CHECKPOINTS.map(|name| self.dir.join(name)).into_iter().filter(|path| path.exists())
+        {
             let Some(checkpoint) = Checkpoint::open(&path)? else {
                 damaged.push(path);
                 continue;
@@ -79,12 +84,16 @@ impl Folder {
             for newer in damaged {
                 // Left in place, it would push the only good generation out at the next save.
                 remove(&newer)?;
-                warnings.push(format!("{} was damaged; resuming from the one before", newer.display()));
+                warnings
+                    .push(format!("{} was damaged; resuming from the one before", newer.display()));
             }
             return Ok(Some(checkpoint.header.progress));
         }
         if let Some(path) = damaged.first() {
-            return Err(Error::bad(format!("{} is damaged; start afresh with --overwrite", path.display())));
+            return Err(Error::bad(format!(
+                "{} is damaged; start afresh with --overwrite",
+                path.display()
+            )));
         }
         self.metrics.truncate(0)?;
         Ok(None)
@@ -111,7 +120,8 @@ impl Folder {
         session: &mut Session,
         which: &[StateId],
     ) -> Result<()> {
-        let header = Header { identity: identity.clone(), progress, metrics_bytes: self.metrics.sync()? };
+        let header =
+            Header { identity: identity.clone(), progress, metrics_bytes: self.metrics.sync()? };
         let [path, previous] = CHECKPOINTS.map(|name| self.dir.join(name));
         checkpoint::save([&path, &previous], &header, session, which)
     }
@@ -133,7 +143,9 @@ impl Folder {
 
 fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
-        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(in_context("remove", path, cause)),
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+            Err(in_context("remove", path, cause))
+        }
         _ => Ok(()),
     }
 }

@@ -83,7 +83,9 @@ pub fn train(
     identity["model"] = session.model_checksum.into();
     let saved: Vec<StateId> = changing(&session.states, &trained).collect();
     let progress = match training.existing {
-        Existing::Resume => folder.resume(&identity, &mut session, &saved, &mut network.warnings)?,
+        Existing::Resume => {
+            folder.resume(&identity, &mut session, &saved, &mut network.warnings)?
+        }
         _ => folder.clear().map(|()| None)?,
     };
 
@@ -173,7 +175,12 @@ impl Trainer<'_> {
             }
             let every = self.training.checkpoint_every.unwrap_or(self.length.epoch);
             if step.is_multiple_of(every) || self.ending().is_some() {
-                self.folder.save_checkpoint(&self.identity, self.progress, &mut self.session, &self.saved)?;
+                self.folder.save_checkpoint(
+                    &self.identity,
+                    self.progress,
+                    &mut self.session,
+                    &self.saved,
+                )?;
             }
         };
         let best_is_saved = self.training.keep_best && self.progress.best.is_some();
@@ -208,17 +215,27 @@ impl Trainer<'_> {
 
         let mut sums = Sums::default();
         let skipped = (done % self.length.epoch * training.accumulate) as usize;
-        for (index, positions) in (0..training.accumulate).zip(self.session.batches(samples, skipped)) {
+        for (index, positions) in
+            (0..training.accumulate).zip(self.session.batches(samples, skipped))
+        {
             self.session.scalars[Scalar::FirstBatch as usize] = f32::from(index == 0);
             let seed = mix(mix(mix(training.seed, DROPOUT), done), index);
-            self.session.run(course::LEARN, SampleFeed { data: self.data, order, positions, sink: None }, seed)?;
+            self.session.run(
+                course::LEARN,
+                SampleFeed { data: self.data, order, positions, sink: None },
+                seed,
+            )?;
             sums.add(self.session.sums(&self.totals)?);
         }
         if !sums.loss().is_finite() {
             return Err(diverged("the loss", done + 1));
         }
         if training.accumulate > 1 {
-            self.session.run(course::APPLY, SampleFeed { data: self.data, order, positions: 0..1, sink: None }, 0)?;
+            self.session.run(
+                course::APPLY,
+                SampleFeed { data: self.data, order, positions: 0..1, sink: None },
+                0,
+            )?;
         }
 
         if done.is_multiple_of(self.length.epoch) {
@@ -226,7 +243,12 @@ impl Trainer<'_> {
         }
         self.progress.sums.add(sums);
         (self.progress.step, self.progress.loss) = (done + 1, sums.loss());
-        self.report(&Event::Step { step: done + 1, loss: sums.loss(), seconds: start.elapsed().as_secs_f64(), lr })
+        self.report(&Event::Step {
+            step: done + 1,
+            loss: sums.loss(),
+            seconds: start.elapsed().as_secs_f64(),
+            lr,
+        })
     }
 
     fn end_epoch(&mut self) -> Result<()> {
@@ -236,7 +258,8 @@ impl Trainer<'_> {
             if !sums.loss().is_finite() {
                 return Err(diverged("the validation loss", self.progress.step));
             }
-            self.progress.last = Some(Score { epoch, loss: sums.loss(), accuracy: sums.accuracy() });
+            self.progress.last =
+                Some(Score { epoch, loss: sums.loss(), accuracy: sums.accuracy() });
             if self.progress.best.is_none_or(|best| sums.loss() < best.loss) {
                 self.progress.best = self.progress.last;
                 if self.training.keep_best {

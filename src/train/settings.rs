@@ -206,14 +206,20 @@ impl Training {
             ("--clip-norm", self.clip_norm.unwrap_or(0.0)),
         ];
         for (flag, amount) in amounts {
-            require!((0.0..f64::INFINITY).contains(&amount), "{flag} must be finite and not negative");
+            require!(
+                (0.0..f64::INFINITY).contains(&amount),
+                "{flag} must be finite and not negative"
+            );
         }
         require!(self.clip_norm != Some(0.0), "--clip-norm must be above 0");
         let betas_decay = self.betas.iter().all(|beta| (0.0..1.0).contains(beta));
         require!(betas_decay, "--betas must be at least 0 and below 1");
 
         let (usual, sgd) = (Self::default(), self.optimizer == Optimizer::Sgd);
-        require!(sgd || self.momentum == 0.0, "--momentum is for --optimizer sgd; Adam has --betas");
+        require!(
+            sgd || self.momentum == 0.0,
+            "--momentum is for --optimizer sgd; Adam has --betas"
+        );
         require!(
             !sgd || (self.betas, self.eps) == (usual.betas, usual.eps),
             "--betas and --eps are for --optimizer adam or adamw"
@@ -237,7 +243,8 @@ impl Training {
 
     pub(super) fn length(&self, samples: usize) -> Length {
         let epoch = (samples.div_ceil(self.batch) as u64).div_ceil(self.accumulate);
-        let limits = self.epochs.map(|epochs| epochs.saturating_mul(epoch)).into_iter().chain(self.steps);
+        let limits =
+            self.epochs.map(|epochs| epochs.saturating_mul(epoch)).into_iter().chain(self.steps);
         Length { epoch, run: limits.min().unwrap_or(epoch) }
     }
 
@@ -249,7 +256,9 @@ impl Training {
         let factor = match self.schedule {
             Schedule::Constant => 1.0,
             Schedule::Step => {
-                let every = self.step_size.map_or(length.run.div_ceil(3), |n| n.saturating_mul(length.epoch));
+                let every = self
+                    .step_size
+                    .map_or(length.run.div_ceil(3), |n| n.saturating_mul(length.epoch));
                 self.gamma.powf((done / every) as f64)
             }
             Schedule::Cosine => {

@@ -139,8 +139,7 @@ impl<'s> Builder<'s> {
         self.graph
     }
 
-    /// The value that stands for a state in this graph.
-    pub fn state_value(&mut self, id: StateId) -> ValueId {
+    pub(crate) fn state_value(&mut self, id: StateId) -> ValueId {
         let len = self.states[id].elements();
         let add = || self.graph.add_value(len, false, Origin::State(id));
         *self.state_values.entry(id).or_insert_with(add)

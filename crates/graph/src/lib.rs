@@ -27,7 +27,7 @@ pub use expr::Expr;
 pub use graph::{Graph, Layer, Node, Origin, Phase, Value, ValueId};
 pub use loss::{CrossEntropy, Loss, Totals};
 pub use ops::{BatchNorm, PadMode, Sliding};
-pub use optimizer::{Optimizer, Rule};
+pub use optimizer::{Accumulated, Optimizer, Rule};
 pub use state::{Encoding, Init, Role, State, StateId, States};
 pub use tensor::Tensor;
 pub use tightfit_kernels::{Binary, FoldKind, Unary};

@@ -36,6 +36,15 @@ pub enum Rule {
     },
 }
 
+/// The states that hold sums over several batches.
+#[derive(Clone, Debug)]
+pub struct Accumulated {
+    /// Each state that trains, and the sum of its gradients.
+    pub gradients: Vec<(StateId, StateId)>,
+    /// The total weight of the losses.
+    pub weight: StateId,
+}
+
 impl Optimizer {
     /// Sets the scalars that the update reads in its `step`th run, counted from 1.
     pub fn set_scalars(&self, scalars: &mut [f32; Scalar::COUNT], step: u64, rate: f64) {
@@ -106,8 +115,25 @@ impl Builder<'_> {
         }
     }
 
-    /// Adds each value to a state of its own, which [`Scalar::FirstBatch`] starts afresh.
-    pub fn accumulate(&mut self, name: &str, value: ValueId) -> StateId {
+    /// Adds gradients and their weight to sums, which [`Scalar::FirstBatch`] starts afresh.
+    pub fn accumulate(&mut self, gradients: &[(StateId, ValueId)], weight: ValueId) -> Accumulated {
+        let weight = self.add_to_sum("of weights", weight);
+        let sum = |&(state, gradient): &(StateId, ValueId)| {
+            let name = format!("of gradients {}", self.states[state].name);
+            (state, self.add_to_sum(&name, gradient))
+        };
+        Accumulated { gradients: gradients.iter().map(sum).collect(), weight }
+    }
+
+    /// [`Self::update`], by the sums that another graph accumulated.
+    pub fn update_from(&mut self, how: &Optimizer, sums: &Accumulated) {
+        let gradient = |&(state, sum): &(StateId, StateId)| (state, self.state_value(sum));
+        let gradients: Vec<_> = sums.gradients.iter().map(gradient).collect();
+        let weight = self.state_value(sums.weight);
+        self.update(how, &gradients, weight);
+    }
+
+    fn add_to_sum(&mut self, name: &str, value: ValueId) -> StateId {
         let sum = self.zeros(format!("<sum> {name}"), self.graph.value(value).len, Role::Working);
         let writer = self.graph.nodes.iter().rfind(|node| node.outputs.contains(&value));
         self.layer = writer.map_or(self.layer, |node| node.layer);

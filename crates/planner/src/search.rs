@@ -60,16 +60,17 @@ pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
         floors.iter().map(|floor| floor.program.capacity(Space::Host) - floor.resident_bytes);
     // Moving the residents' end can cost the others one more page of alignment.
     let room = room.max().map_or(0, |bytes| bytes + PAGE);
-    let mut budget = budget.checked_sub(floors.iter().map(|f| f.program.code_bytes()).sum())?;
+    // Their programs are held too, and are seldom much longer than their smallest.
+    let code: u64 = floors.iter().map(|floor| 2 * floor.program.code_bytes()).sum();
 
     let all_resident = vec![false; job.states.iter().len()];
-    let mut solutions = vec![solve(first, budget, all_resident, Some(room))?];
-    for (problem, floor) in others.iter().zip(&floors) {
-        let earlier = solutions.last().expect("the first is there");
-        budget = (budget + floor.program.code_bytes()).checked_sub(earlier.program.code_bytes())?;
-        solutions.push(solve(problem, budget, earlier.on_disk.clone(), None)?);
+    let mut solutions = vec![solve(first, budget.checked_sub(code)?, all_resident, Some(room))?];
+    for problem in others {
+        let held: u64 = solutions.iter().map(|solution| solution.program.code_bytes()).sum();
+        let on_disk = solutions[0].on_disk.clone();
+        solutions.push(solve(problem, budget.checked_sub(held + code / 2)?, on_disk, None)?);
     }
-    Some(assemble(&problems, solutions))
+    Some(assemble(&problems, solutions)).filter(|plan| plan.bytes() <= budget)
 }
 
 pub(crate) fn smallest(job: &Job) -> Plan {

@@ -33,11 +33,15 @@ impl Console {
         let written = match (self.json, self.listing) {
             (false, _) if text.is_empty() => Ok(()),
             (false, _) => writeln!(out, "{}", printable(text)),
-            (true, false) => serde_json::to_writer(&mut out, summary).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            (true, false) => serde_json::to_writer(&mut out, summary)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
             (true, true) => writeln!(out, "],{}", &serde_json::to_string(summary)?[1..]),
         };
         // A reader such as `head` has seen all that it wants.
-        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        written.or_else(
+            |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+        )
     }
 }
 

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use tightfit::{Data, Memory, Model, Optimizer, Resources, Result, Schedule, Size, Trained, Training};
+use tightfit::{
+    Data, Memory, Model, Optimizer, Resources, Result, Schedule, Size, Trained, Training,
+};
 use tightfit_files::{AtomicFile, default_scratch_dir};
 
 use crate::arguments::Demo;
@@ -42,7 +44,9 @@ struct Summary {
 pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
     let mut resources = arguments.resources.settings();
     let parent = resources.swap_dir.clone().map_or_else(default_scratch_dir, Ok);
-    let folder = tempfile::Builder::new().prefix("tightfit-demo").tempdir_in(parent.unwrap_or_else(|_| std::env::temp_dir()))?;
+    let folder = tempfile::Builder::new()
+        .prefix("tightfit-demo")
+        .tempdir_in(parent.unwrap_or_else(|_| std::env::temp_dir()))?;
     let dir = folder.path();
     for (name, bytes) in FILES {
         let mut file = AtomicFile::create(&dir.join(name))?;
@@ -64,7 +68,9 @@ pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
     let model = Model::new(dir.join(MODEL));
     let unlimited_bytes = unlimited_peak(&model, dir, &training, &resources)?;
     let unlimited = Size(unlimited_bytes);
-    note(&format!("A residual network on Fashion-MNIST. With no budget it would take {unlimited}."));
+    note(&format!(
+        "A residual network on Fashion-MNIST. With no budget it would take {unlimited}."
+    ));
 
     let (data, test) = (Data::file(dir.join(TRAIN)), Data::file(dir.join(TEST)));
     let trained = watch(&model, data, Some(test), &training, &resources)?;
@@ -79,7 +85,12 @@ pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn unlimited_peak(model: &Model, dir: &Path, training: &Training, resources: &Resources) -> Result<u64> {
+fn unlimited_peak(
+    model: &Model,
+    dir: &Path,
+    training: &Training,
+    resources: &Resources,
+) -> Result<u64> {
     let mut resources = resources.clone();
     resources.memory = Memory::Bytes(1 << 40);
     let (data, test) = (Data::file(dir.join(TRAIN)), Data::file(dir.join(TEST)));

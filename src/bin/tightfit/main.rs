@@ -43,7 +43,12 @@ fn evaluate(arguments: &arguments::Eval, console: &mut Console) -> Result<()> {
     )?;
     console::warn(&found.warnings);
     let accuracy = found.accuracy.map(|share| format!(", accuracy {}", console::percent(share)));
-    let text = format!("{} samples: loss {:.4}{}", found.samples, found.loss, accuracy.unwrap_or_default());
+    let text = format!(
+        "{} samples: loss {:.4}{}",
+        found.samples,
+        found.loss,
+        accuracy.unwrap_or_default()
+    );
     Ok(console.finish(&found, &text)?)
 }
 

@@ -24,7 +24,8 @@ pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
 fn describe(plan: &Plan, training: bool) -> String {
     let mut text = layer_table(&plan.layers, training) + "\n\n";
     if training {
-        let (trained, fixed): (Vec<_>, Vec<_>) = plan.tensors.iter().partition(|tensor| tensor.trains);
+        let (trained, fixed): (Vec<_>, Vec<_>) =
+            plan.tensors.iter().partition(|tensor| tensor.trains);
         text += &tensor_list("Trains", &trained);
         text += &tensor_list("Does not train", &fixed);
     }
@@ -34,7 +35,14 @@ fn describe(plan: &Plan, training: bool) -> String {
         ("Batch", format!("{batch}, on {threads} thread(s), with lookahead {lookahead}")),
         ("Budget", measured(plan.budget_bytes)),
         ("Peak", format!("{} for the whole process", Size(plan.peak_bytes))),
-        ("Arena", format!("{}, for at most {} alive at once", Size(plan.arena_bytes), Size(plan.live_bytes))),
+        (
+            "Arena",
+            format!(
+                "{}, for at most {} alive at once",
+                Size(plan.arena_bytes),
+                Size(plan.live_bytes)
+            ),
+        ),
         ("Minimum", format!("{} is the smallest budget that works", Size(plan.minimum_bytes))),
         ("Swap file", Size(plan.swap_bytes).to_string()),
         ("Read", format!("{} a {unit}", Size(plan.read_bytes))),
@@ -61,7 +69,9 @@ fn layer_table(layers: &[LayerPlan], training: bool) -> String {
     let shown = || columns.iter().filter(|column| column.1);
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.set_header(["#", "layer", "operator"].into_iter().chain(shown().map(|c| c.0)).chain(["activations"]));
+    table.set_header(
+        ["#", "layer", "operator"].into_iter().chain(shown().map(|c| c.0)).chain(["activations"]),
+    );
     for (index, layer) in layers.iter().enumerate() {
         let size = |column: &Column| match column.2(layer) {
             0 => "-".into(),
@@ -73,7 +83,12 @@ fn layer_table(layers: &[LayerPlan], training: bool) -> String {
             _ => "swapped",
         });
         let names = [index.to_string(), layer.name.clone(), layer.kind.clone()];
-        table.add_row(names.into_iter().chain(shown().map(size)).chain([fates.collect::<Vec<_>>().join(", ")]));
+        table.add_row(
+            names
+                .into_iter()
+                .chain(shown().map(size))
+                .chain([fates.collect::<Vec<_>>().join(", ")]),
+        );
     }
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));

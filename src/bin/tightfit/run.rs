@@ -46,7 +46,9 @@ pub fn run(arguments: &Run, console: &mut Console) -> Result<()> {
         },
     )?;
     warn(&ran.warnings);
-    let wrote = |file: &std::path::PathBuf| format!("Wrote {} for {} sample(s).", file.display(), ran.samples);
+    let wrote = |file: &std::path::PathBuf| {
+        format!("Wrote {} for {} sample(s).", file.display(), ran.samples)
+    };
     Ok(console.finish(&ran, &arguments.output.as_ref().map(wrote).unwrap_or_default())?)
 }
 
@@ -67,7 +69,11 @@ fn guesses<'a>(output: &Output<'a>, count: usize) -> Vec<Guess<'a>> {
     let guess = |index: usize| Guess {
         index,
         class: output.classes.and_then(|names| names.get(index)).map(String::as_str),
-        probability: if output.probabilities { values[index].into() } else { odds(values[index]) / total },
+        probability: if output.probabilities {
+            values[index].into()
+        } else {
+            odds(values[index]) / total
+        },
     };
     best.into_iter().map(guess).collect()
 }
@@ -76,7 +82,10 @@ fn describe(item: &Item, named: bool) -> String {
     let Item { source, output, shape, values, top, .. } = item;
     if top.is_empty() || (!named && values.len() <= SHOWN) {
         let more = if values.len() > SHOWN { " ... (--output saves all)" } else { "" };
-        return format!("{source}: {output} {shape:?} = {:?}{more}", &values[..values.len().min(SHOWN)]);
+        return format!(
+            "{source}: {output} {shape:?} = {:?}{more}",
+            &values[..values.len().min(SHOWN)]
+        );
     }
     let guess = |guess: &Guess| match guess.class {
         Some(name) => format!("{name} {}", percent(guess.probability)),

@@ -18,12 +18,17 @@ const BAR: &str = "{bar:30} {pos}/{len} steps, {msg}, {elapsed} gone, {eta} left
 pub fn train(arguments: &Train, console: &mut Console) -> Result<ExitCode> {
     let (job, training) = (&arguments.job, arguments.job.settings());
     let (data, validation) = (Data::file(&arguments.data), job.val.as_ref().map(Data::file));
-    let trained = watch(&job.model.settings(), data, validation, &training, &job.resources.settings())?;
+    let trained =
+        watch(&job.model.settings(), data, validation, &training, &job.resources.settings())?;
 
     let (steps, out) = (trained.steps, training.out.display());
     let mut text = match trained.ending {
-        Ending::Interrupted => format!("Interrupted after {steps} steps; --resume goes on from {out}.\n"),
-        Ending::StoppedEarly => format!("Stopped early after {steps} steps; the model is in {out}.\n"),
+        Ending::Interrupted => {
+            format!("Interrupted after {steps} steps; --resume goes on from {out}.\n")
+        }
+        Ending::StoppedEarly => {
+            format!("Stopped early after {steps} steps; the model is in {out}.\n")
+        }
         _ => format!("Trained for {steps} steps; the model is in {out}.\n"),
     };
     if let Some(loss) = trained.val_loss {
@@ -55,7 +60,11 @@ pub fn watch(
     // Until the first step there is nothing to save, so a signal ends the process at once.
     let stop = Arc::new(AtomicBool::new(true));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, INTERRUPTED.into(), Arc::clone(&stop))?;
+        signal_hook::flag::register_conditional_shutdown(
+            signal,
+            INTERRUPTED.into(),
+            Arc::clone(&stop),
+        )?;
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
     let mut bar = ProgressBar::hidden();
@@ -67,11 +76,17 @@ pub fn watch(
             }
             Event::Start { done, steps, peak_bytes, written_bytes, .. } => {
                 stop.store(false, Ordering::Relaxed);
-                let resumed = if done > 0 { format!(", {done} done already") } else { String::new() };
+                let resumed =
+                    if done > 0 { format!(", {done} done already") } else { String::new() };
                 let (peak, written) = (Size(peak_bytes), Size(written_bytes));
-                note(&format!("{steps} steps{resumed}, in at most {peak}, swapping out {written} a step"));
+                note(&format!(
+                    "{steps} steps{resumed}, in at most {peak}, swapping out {written} a step"
+                ));
                 let style = ProgressStyle::with_template(BAR).expect("the template is valid");
-                bar = ProgressBar::new(steps).with_style(style).with_position(done).with_message("starting");
+                bar = ProgressBar::new(steps)
+                    .with_style(style)
+                    .with_position(done)
+                    .with_message("starting");
                 bar.reset_eta();
                 bar.tick();
             }
@@ -80,13 +95,20 @@ pub fn watch(
                 bar.set_message(format!("loss {loss:.4}"));
             }
             Event::Epoch { epoch, train_loss, train_accuracy, val_loss, val_accuracy, .. } => {
-                let validation = val_loss.map(|loss| format!("; validation {}", scores(loss, val_accuracy)));
+                let validation =
+                    val_loss.map(|loss| format!("; validation {}", scores(loss, val_accuracy)));
                 let training = scores(train_loss, train_accuracy);
-                bar.suspend(|| note(&format!("epoch {epoch}: {training}{}", validation.unwrap_or_default())));
+                bar.suspend(|| {
+                    note(&format!("epoch {epoch}: {training}{}", validation.unwrap_or_default()))
+                });
             }
             _ => {}
         }
-        if stop.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if stop.load(Ordering::Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     });
     bar.finish_and_clear();
     trained

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use tightfit::{Criterion, Inference, Loss, Memory, Mode, Optimizer, Schedule, Training};
-use values::{LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, lookahead, one_of, pair, shape};
+use values::{
+    LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, lookahead, one_of, pair, shape,
+};
 
 /// Train and run neural networks in the memory you have.
 #[derive(Parser)]
@@ -20,8 +22,7 @@ pub struct Arguments {
     pub json: bool,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 done, 1 failed while running, 2 bad usage or input, 3 does not fit, 130 interrupted";
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed while running, 2 bad usage or input, 3 does not fit, 130 interrupted";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -292,4 +293,3 @@ pub struct ImageFlags {
     #[arg(long, value_name = "R,G,B", value_delimiter = ',')]
     std: Option<Vec<f32>>,
 }
-

@@ -5,15 +5,18 @@ use tightfit::{Loss, Mode, Optimizer, Schedule};
 
 type Choices<T> = &'static [(&'static str, T)];
 
-pub const LOSSES: Choices<Loss> = &[("cross-entropy", Loss::CrossEntropy), ("mse", Loss::Mse), ("bce", Loss::Bce)];
+pub const LOSSES: Choices<Loss> =
+    &[("cross-entropy", Loss::CrossEntropy), ("mse", Loss::Mse), ("bce", Loss::Bce)];
 pub const OPTIMIZERS: Choices<Optimizer> =
     &[("sgd", Optimizer::Sgd), ("adam", Optimizer::Adam), ("adamw", Optimizer::AdamW)];
 pub const SCHEDULES: Choices<Schedule> =
     &[("constant", Schedule::Constant), ("step", Schedule::Step), ("cosine", Schedule::Cosine)];
-pub const MODES: Choices<Mode> = &[("as-exported", Mode::AsExported), ("train", Mode::Train), ("eval", Mode::Eval)];
+pub const MODES: Choices<Mode> =
+    &[("as-exported", Mode::AsExported), ("train", Mode::Train), ("eval", Mode::Eval)];
 
 pub fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
-    let value = move |name: String| choices.iter().find(|choice| choice.0 == name).expect("it is listed").1;
+    let value =
+        move |name: String| choices.iter().find(|choice| choice.0 == name).expect("it is listed").1;
     PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).map(value)
 }
 
@@ -35,6 +38,8 @@ pub fn lookahead(text: &str) -> Result<Lookahead, &'static str> {
 }
 
 pub fn pair(text: &str) -> Result<[f64; 2], &'static str> {
-    let numbers = text.split_once(',').and_then(|(a, b)| Some([a.trim().parse().ok()?, b.trim().parse().ok()?]));
+    let numbers = text
+        .split_once(',')
+        .and_then(|(a, b)| Some([a.trim().parse().ok()?, b.trim().parse().ok()?]));
     numbers.ok_or("expected two numbers such as 0.9,0.999")
 }

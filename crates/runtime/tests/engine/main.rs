@@ -1,0 +1,8 @@
+//! Graphs, the planner and the executor together.
+
+mod checker;
+mod gradients;
+mod harness;
+mod identity;
+mod networks;
+mod planning;

@@ -1,0 +1,76 @@
+//! What the planner promises, and how a run fails.
+
+use tightfit_files::Access;
+use tightfit_planner::{Job, check};
+use tightfit_program::{Action, Phase, Space};
+use tightfit_runtime::Batch;
+
+use crate::harness::{Machine, UNLIMITED};
+use crate::networks::Network;
+
+#[test]
+fn with_room_nothing_is_swapped_or_recomputed() {
+    for network in (0..10).map(Network::random) {
+        let plan = network.job().plan(UNLIMITED);
+        assert_eq!(plan.capacity(Space::Disk), 0);
+        assert!(
+            plan.programs[0].code.iter().all(|instruction| instruction.phase != Phase::Recompute)
+        );
+    }
+}
+
+#[test]
+fn every_budget_from_the_smallest_up_is_met() {
+    for (seed, swap) in [(1, true), (2, true), (3, false)] {
+        let network = Network::random(seed);
+        let job = Job { batch: 64, swap, ..network.job() };
+        let (least, most) = (job.smallest().bytes(), job.plan(UNLIMITED).bytes());
+        assert!(least < most / if swap { 10 } else { 2 }, "{least} of {most}");
+        for budget in (0..=8).map(|eighths| least + (most - least) * eighths * eighths / 64) {
+            let plan = job.plan(budget);
+            check(&job, &plan).unwrap();
+            assert!(plan.bytes() <= budget);
+        }
+    }
+}
+
+#[test]
+fn a_program_does_not_grow_with_its_batch() {
+    let network = Network::random(4);
+    let len = |batch| Job { batch, ..network.job() }.smallest().programs[0].code.len();
+    assert_eq!(len(1 << 11), len(1 << 13));
+}
+
+#[test]
+fn loads_run_as_far_ahead_as_asked() {
+    let network = Network::random(5);
+    for depth in [0, 1, 3] {
+        let job = Job { batch: 256, lookahead: Some(depth), ..network.job() };
+        let plan = job.plan(job.plan(UNLIMITED).bytes() / 8);
+        let ahead =
+            plan.programs[0].code.iter().filter_map(|instruction| match instruction.action {
+                Action::Start { ahead, .. } => Some(ahead),
+                _ => None,
+            });
+        assert_eq!(ahead.max(), Some(depth));
+    }
+}
+
+#[test]
+fn a_failed_read_ends_the_run_and_spares_the_next() {
+    let network = Network::random(6);
+    let job = network.job();
+    let mut machine = Machine::new(&job, job.smallest(), Access::Best);
+    let (predict, rows) = (network.graphs.len() - 1, network.batch);
+    let mut short = network.samples(0);
+    short.inputs[0].pop();
+    let batch = Batch { rows, scalars: &machine.scalars, seed: 0, feed: &mut short };
+    assert_eq!(machine.executor.run(predict, batch).unwrap_err().to_string(), "no such row");
+
+    let mut whole = network.samples(0);
+    machine.run(predict, rows, 0, &mut whole);
+    assert_eq!(
+        whole.outputs[0].iter().filter(|value| value.is_finite()).count(),
+        5 * rows as usize
+    );
+}
