@@ -45,6 +45,7 @@ STYLES = {
     "script-eval": Style(dynamo=False, training=False, baked_batch=3),
     "dynamo-train": Style(dynamo=True, training=True, baked_batch=None),
     "dynamo-eval": Style(dynamo=True, training=False, baked_batch=1),
+    "dynamo-eval-dynamic": Style(dynamo=True, training=False, baked_batch=None),
 }
 
 
@@ -173,6 +174,8 @@ def compare(binary: Path, style: Style, folder: Path, out: Path) -> None:
     job = ["--data", folder / "data.npz", "--no-shuffle", "--batch", BATCH, "--lr", RATE]
     # Eval mode folds BatchNorm into the weights, which then take other steps than PyTorch's.
     steps = STEPS if style.training else 1
+    if style.training and style.dynamo:
+        job += ["--batch-norm", "train"]
     call(binary, "train", folder / "model.onnx", *job, "--steps", steps, "--out", out / "trained")
     records = map(json.loads, (out / "trained/metrics.jsonl").read_text().splitlines())
     losses = np.array([record["loss"] for record in records if record["event"] == "step"])

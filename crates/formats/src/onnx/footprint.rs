@@ -22,7 +22,8 @@ pub(super) fn heap_bytes(model: &Model) -> usize {
         node.walk(&mut |node| {
             nodes += node_bytes(node);
             readings += node.inputs.len();
-            let may_hold_batch = ["Concat", "Expand", "Reshape", "Resize", "Squeeze"];
+            let may_hold_batch =
+                ["Concat", "Expand", "Gather", "Reshape", "Resize", "ScatterND", "Squeeze"];
             patches += usize::from(may_hold_batch.contains(&model.op(node)));
         });
     }

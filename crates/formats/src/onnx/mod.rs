@@ -13,6 +13,8 @@ mod prepare;
 mod schema;
 mod stored;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 use std::io::Write;
 use std::path::Path;
@@ -143,9 +145,4 @@ impl Model {
     fn findings(&self) -> MutexGuard<'_, Option<Findings>> {
         self.findings.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// The operators that can be imported.
-pub fn operators() -> impl Iterator<Item = &'static str> {
-    lower::OPERATORS.iter().map(|operator| operator.0).chain(["Constant"])
 }

@@ -30,6 +30,8 @@ pub(in crate::onnx) struct Patch {
 pub(in crate::onnx) enum Change {
     /// The input becomes this shape, times the batch size along one axis.
     Shape { extents: Vec<usize>, batch_axis: Option<usize> },
+    /// The node becomes a `Reshape` of the input to such a shape.
+    Reshape { extents: Vec<usize>, batch_axis: usize },
     /// The input, which has this many axes, repeats its first row for each sample.
     Spread { rank: usize },
 }

@@ -183,7 +183,7 @@ impl Exporter<'_, '_> {
             return self.copy(declared.field);
         }
         // A patched shape holds only for the input shapes that it was made for.
-        let pinned = patches.iter().any(|patch| matches!(patch.change, Change::Shape { .. }));
+        let pinned = patches.iter().any(|patch| !matches!(patch.change, Change::Spread { .. }));
         let extent = |(axis, &extent): (usize, &usize)| {
             let given = declared.shape.as_ref().and_then(|shape| *shape.get(axis)?).is_some();
             let fixed = match (axis, batch) {

@@ -55,13 +55,17 @@ impl Exporter<'_, '_> {
                 attributes.retain(|attribute| &names[attribute.name] != "training_mode");
             }
             (None, "If") => inputs.truncate(1),
-            // Without axes, it would take a batch of 1 away as well.
-            (None, "Squeeze") if !patches.is_empty() => op = "Reshape",
+
             _ => {}
         }
         for patch in patches {
-            inputs.resize(inputs.len().max(patch.input + 1), String::new());
-            inputs[patch.input] = self.patched(patch, &inputs[patch.input])?;
+            let added = self.patched(patch, &inputs[patch.input])?;
+            if let Change::Reshape { .. } = patch.change {
+                (op, inputs, attributes) =
+                    ("Reshape", vec![inputs.swap_remove(patch.input), added], Vec::new());
+            } else {
+                inputs[patch.input] = added;
+            }
         }
 
         let inputs: Vec<&str> = inputs.iter().map(String::as_str).collect();
@@ -71,11 +75,14 @@ impl Exporter<'_, '_> {
         attributes.iter().try_for_each(|attribute| self.copy_counted(attribute.field))
     }
 
-    /// Adds the nodes that compute an input's replacement, and returns its name.
+    /// Adds the nodes that compute what a patch needs, and returns its name.
     fn patched(&mut self, patch: &Patch, original: &str) -> Result<String> {
         let stem = format!("{}/{}", patch.node, patch.input);
         match patch.change {
             Change::Shape { ref extents, batch_axis } => self.shape(&stem, extents, batch_axis),
+            Change::Reshape { ref extents, batch_axis } => {
+                self.shape(&stem, extents, Some(batch_axis))
+            }
             Change::Spread { rank } => {
                 let shape = self.shape(&format!("{stem}/shape"), &vec![1; rank], Some(0))?;
                 let row =

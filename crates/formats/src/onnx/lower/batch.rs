@@ -2,9 +2,9 @@
 
 use tightfit_graph::Tensor;
 
-use super::constant::elements;
+use super::constant::{Constant, elements};
 use super::context::Context;
-use super::value::{Flow, Value};
+use super::value::{Flow, Places, Value};
 use crate::error::{Fault, Result, require};
 use crate::onnx::export::Change;
 
@@ -121,13 +121,14 @@ impl Context<'_, '_> {
     ) -> Result<Value> {
         let same = elements(shape) == elements(x.shape());
         require!(same, "shape {:?} cannot be reshaped to {shape:?}", x.shape());
+        let reshaped = |old: &Constant| Constant { shape: shape.to_vec(), ..old.clone() };
         Ok(match x {
-            Value::Known(constant) => {
-                let mut constant = (**constant).clone();
-                constant.shape = shape.to_vec();
-                constant.into()
+            Value::Known(constant) => reshaped(constant).into(),
+            Value::Places(places) if batch_axis == 0 && shape.first() == Some(&1) => {
+                Places { first: reshaped(&places.first), step: places.step }.into()
             }
-            Value::Flow(x) => {
+            x => {
+                let x = self.in_graph(x.clone())?;
                 let place = |batch: BatchAxis| {
                     BatchAxis::within(shape, batch_axis, batch.stride(x.shape()), 1)
                         .ok_or_else(mixes_samples)

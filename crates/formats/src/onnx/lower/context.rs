@@ -102,7 +102,7 @@ impl<'a, 's> Context<'a, 's> {
     pub(super) fn define(&mut self, name: Name, value: Value) -> Result<()> {
         require!(value.rank() <= MAX_RANK, "its result has over {MAX_RANK} axes");
         self.forget(name);
-        let numbers = value.known().map_or(0, |constant| constant.numbers.len());
+        let numbers = value.numbers_held();
         require!(numbers <= self.room, "the model computes too many constants");
         self.room -= numbers;
         self.values[name] = Some(value.into());
@@ -110,8 +110,7 @@ impl<'a, 's> Context<'a, 's> {
     }
 
     pub(super) fn forget(&mut self, name: Name) {
-        let value = self.values[name].take();
-        self.room += value.and_then(|value| Some(value.known()?.numbers.len())).unwrap_or(0);
+        self.room += self.values[name].take().map_or(0, |value| value.numbers_held());
     }
 
     pub(super) fn look_up(&mut self, name: Name) -> Result<Value> {
@@ -136,9 +135,11 @@ impl<'a, 's> Context<'a, 's> {
 
     fn load(&mut self, stored: &Stored) -> Result<Value> {
         let name = &self.model.names[stored.name];
+        // What another graph of the job trains must not be inlined in this one.
+        let is_state = self.builder.states().find(name).is_some();
         let role = match stored.purpose {
             Purpose::State(role) => role,
-            Purpose::Literal if (self.options.unfreeze)(name) => Role::Buffer,
+            Purpose::Literal if (self.options.unfreeze)(name) || is_state => Role::Buffer,
             Purpose::Literal | Purpose::Fixed => match in_memory(stored) {
                 Some(constant) => return Ok(constant.into()),
                 None => Role::Table,
@@ -154,6 +155,8 @@ impl<'a, 's> Context<'a, 's> {
     pub(super) fn in_graph(&mut self, value: Value) -> Result<Flow> {
         match value {
             Value::Flow(flow) => Ok(flow),
+            Value::Places(_) => refuse!("it computes with each sample's place in the batch"),
+            Value::Sequence(_) => refuse!("it needs a tensor, not a sequence"),
             Value::Known(constant) => {
                 let numbers: Vec<f32> = constant.fixed()?.iter().map(|&n| n as f32).collect();
                 let tensor = self.builder.constant(&constant.shape, &numbers)?;
@@ -173,18 +176,25 @@ impl<'a, 's> Context<'a, 's> {
         self.node().input(input) != Name::NONE
     }
 
-    pub(super) fn value(&mut self, input: usize) -> Result<Value> {
+    pub(super) fn tensor_or_sequence(&mut self, input: usize) -> Result<Value> {
         require!(self.has(input), "input {input} is missing");
         self.current.inputs_read = self.current.inputs_read.max(input + 1);
-        let mut value = self.look_up(self.node().input(input))?;
-        if let Value::Flow(flow) = &mut value {
-            flow.input = input;
-        }
+        self.look_up(self.node().input(input))
+    }
+
+    pub(super) fn value(&mut self, input: usize) -> Result<Value> {
+        let value = self.tensor_or_sequence(input)?;
+        require!(!matches!(value, Value::Sequence(_)), "it needs a tensor, not a sequence");
         Ok(value)
     }
 
     pub(super) fn flow(&mut self, input: usize) -> Result<Flow> {
         let value = self.value(input)?;
+        self.operand(value, input)
+    }
+
+    /// [`Self::in_graph`], for a value that came from this input.
+    pub(super) fn operand(&mut self, value: Value, input: usize) -> Result<Flow> {
         Ok(Flow { input, ..self.in_graph(value)? })
     }
 

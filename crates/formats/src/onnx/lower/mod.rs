@@ -15,7 +15,7 @@ use tightfit_graph::{Builder, Tensor};
 use self::batch::BatchAxis;
 use self::constant::Number;
 use self::context::Context;
-pub(super) use self::ops::{OPERATORS, operator};
+pub(super) use self::ops::operator;
 use self::value::Flow;
 use super::export::{Batch, Findings};
 use super::names::{ByName, Name};

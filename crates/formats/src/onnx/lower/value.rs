@@ -12,6 +12,27 @@ use crate::onnx::stored::Kind;
 pub(in crate::onnx) enum Value {
     Known(Rc<Constant>),
     Flow(Flow),
+    Places(Rc<Places>),
+    /// Only `SequenceAt` can read it.
+    Sequence(Rc<Sequence>),
+}
+
+/// Indices that count through the batch along their first axis, as `arange(batch)` does. PyTorch's
+/// newer exporter uses them to address a tensor with its samples one after another.
+pub(in crate::onnx) struct Places {
+    /// The first sample's row.
+    pub first: Constant,
+    /// What each further sample adds.
+    pub step: f64,
+}
+
+/// A tensor to be cut into pieces as they are asked for.
+pub(in crate::onnx) struct Sequence {
+    pub whole: Value,
+    pub axis: usize,
+    /// The length of each piece, or as a scalar, of all but the last.
+    pub lengths: Value,
+    pub keeps_axis: bool,
 }
 
 /// A tensor of the graph. Integers and truth values are held as floats.
@@ -51,6 +72,8 @@ impl Value {
         match self {
             Self::Known(constant) => &constant.shape,
             Self::Flow(flow) => flow.shape(),
+            Self::Places(places) => &places.first.shape,
+            Self::Sequence(_) => &[],
         }
     }
 
@@ -62,20 +85,33 @@ impl Value {
         match self {
             Self::Known(constant) => constant.kind,
             Self::Flow(flow) => flow.kind,
+            Self::Places(_) => Kind::Integer,
+            Self::Sequence(sequence) => sequence.whole.kind(),
         }
     }
 
     pub(super) fn batch(&self) -> Option<BatchAxis> {
         match self {
-            Self::Known(_) => None,
+            Self::Known(_) | Self::Sequence(_) => None,
             Self::Flow(flow) => flow.batch,
+            Self::Places(_) => Some(BatchAxis::FIRST),
         }
     }
 
     pub(super) fn known(&self) -> Option<&Constant> {
         match self {
             Self::Known(constant) => Some(constant),
-            Self::Flow(_) => None,
+            _ => None,
+        }
+    }
+
+    /// How many known numbers it holds.
+    pub(super) fn numbers_held(&self) -> usize {
+        match self {
+            Self::Known(constant) => constant.numbers.len(),
+            Self::Flow(_) => 0,
+            Self::Places(places) => places.first.numbers.len(),
+            Self::Sequence(it) => it.whole.numbers_held() + it.lengths.numbers_held(),
         }
     }
 }
@@ -89,5 +125,11 @@ impl From<Flow> for Value {
 impl From<Constant> for Value {
     fn from(constant: Constant) -> Self {
         Self::Known(constant.into())
+    }
+}
+
+impl From<Places> for Value {
+    fn from(places: Places) -> Self {
+        Self::Places(places.into())
     }
 }

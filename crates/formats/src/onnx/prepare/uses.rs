@@ -90,7 +90,9 @@ fn by_position(op: &str, slot: usize) -> Option<Uses> {
     Some(match (op, slot) {
         ("Clip" | "Dropout" | "Pad" | "Resize" | "Upsample", 1..)
         | ("Expand" | "Gather" | "Reshape" | "Slice" | "Split" | "Tile", 1..)
-        | ("ConstantOfShape" | "Range", _) => Uses::SETTING,
+        | ("ConstantOfShape" | "RandomNormalLike" | "RandomUniformLike" | "Range", _) => {
+            Uses::SETTING
+        }
         ("Conv", 1) => Uses::FILTER,
         ("Conv" | "ConvTranspose" | "PRelu", 1..) | ("Gemm" | "MatMul", _) => Uses::WEIGHT,
         ("BatchNormalization", 3..) => Uses::STATISTIC,

@@ -10,7 +10,7 @@ use crate::onnx::lower::value::Value;
 use crate::onnx::stored::Kind;
 
 pub(super) struct Operation {
-    family: Family,
+    pub family: Family,
     fold: fn(f64, f64) -> f64,
     pub formula: for<'t> fn(Expr<'t>, Expr<'t>) -> Expr<'t>,
 }
@@ -19,6 +19,7 @@ pub(super) struct Operation {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Family {
     Sum,
+    Difference,
     Product,
     Quotient,
     Comparison,
@@ -26,7 +27,7 @@ pub(super) enum Family {
 }
 
 pub(super) const ADD: Operation = Operation::new(Family::Sum, |a, b| a + b, |a, b| a + b);
-pub(super) const SUB: Operation = Operation::new(Family::Sum, |a, b| a - b, |a, b| a - b);
+pub(super) const SUB: Operation = Operation::new(Family::Difference, |a, b| a - b, |a, b| a - b);
 pub(super) const MUL: Operation = Operation::new(Family::Product, |a, b| a * b, |a, b| a * b);
 pub(super) const DIV: Operation = Operation::new(Family::Quotient, |a, b| a / b, |a, b| a / b);
 pub(super) const POW: Operation = Operation::new(Family::Other, f64::powf, |a, b| a.pow(b));
@@ -74,8 +75,8 @@ impl Operation {
         Self { family, fold, formula }
     }
 
-    pub(super) fn compares(&self) -> bool {
-        self.family == Family::Comparison
+    pub(super) fn commutes(&self) -> bool {
+        matches!(self.family, Family::Sum | Family::Product)
     }
 
     pub(super) fn fold(&self, a: Number, b: Number) -> Number {
@@ -88,8 +89,8 @@ impl Operation {
         let growth = match (self.family, a.growth, b.growth) {
             (_, None, None) => None,
             (Family::Product, ..) => a.times(b).growth,
-            (Family::Sum, Proportional, Proportional) => Proportional,
-            (Family::Sum, growth, None) if b.value == 0.0 => growth,
+            (Family::Sum | Family::Difference, Proportional, Proportional) => Proportional,
+            (Family::Sum | Family::Difference, growth, None) if b.value == 0.0 => growth,
             (Family::Sum, None, growth) if a.value == 0.0 => growth,
             (Family::Quotient, Proportional, None) => Proportional,
             (Family::Quotient | Family::Comparison, Proportional, Proportional) => None,
@@ -98,6 +99,10 @@ impl Operation {
         };
         Number { value: (self.fold)(a.value, b.value), growth }
     }
+}
+
+pub(super) fn sign(x: f64) -> f64 {
+    if x == 0.0 { x } else { x.signum() }
 }
 
 pub(super) fn mean(cx: &mut Context) -> Result<Value> {

@@ -2,11 +2,12 @@
 
 use tightfit_graph::{Expr, Unary};
 
-use super::arithmetic::Operation;
+use super::arithmetic::{Family, Operation};
 use crate::error::{Result, refuse};
+use crate::onnx::lower::batch::mixes_samples;
 use crate::onnx::lower::constant::{Constant, Growth, Number, broadcast_shape};
 use crate::onnx::lower::context::Context;
-use crate::onnx::lower::value::{Flow, Value};
+use crate::onnx::lower::value::{Flow, Places, Value};
 use crate::onnx::stored::{DataType, Kind};
 
 type Formula<'f> = &'f dyn for<'t> Fn(Expr<'t>) -> Expr<'t>;
@@ -48,7 +49,14 @@ impl Context<'_, '_> {
         [a, b]: [Value; 2],
         inputs: [usize; 2],
     ) -> Result<Value> {
-        let kind = if operation.compares() { Kind::Bool } else { a.kind() };
+        match (&a, &b) {
+            (Value::Places(places), by) => return self.move_places(operation, places, by),
+            (by, Value::Places(places)) if operation.commutes() => {
+                return self.move_places(operation, places, by);
+            }
+            _ => {}
+        }
+        let kind = if operation.family == Family::Comparison { Kind::Bool } else { a.kind() };
         if let (Some(a), Some(b)) = (a.known(), b.known()) {
             let shape = broadcast_shape(&[&a.shape, &b.shape])?;
             if self.can_fold(&shape) {
@@ -65,8 +73,20 @@ impl Context<'_, '_> {
         Ok(Flow::new(tensor, kind, batch).into())
     }
 
-    pub(super) fn operand(&mut self, value: Value, input: usize) -> Result<Flow> {
-        Ok(Flow { input, ..self.in_graph(value)? })
+    /// Places that are shifted or scaled alike for all samples.
+    fn move_places(&mut self, operation: &Operation, places: &Places, by: &Value) -> Result<Value> {
+        let rank = places.first.shape.len();
+        let is_shared = by.rank() < rank || by.rank() == rank && by.shape()[0] == 1;
+        let step = match (operation.family, by.known().map(Constant::fixed).transpose()?.as_deref())
+        {
+            (Family::Sum | Family::Difference, Some(_)) if is_shared => places.step,
+            (Family::Product, Some([factor])) if is_shared => places.step * factor,
+            _ => return Err(mixes_samples()),
+        };
+        match self.apply(operation, [places.first.clone().into(), by.clone()], [0, 0])?.known() {
+            Some(first) => Ok(Places { first: first.clone(), step }.into()),
+            None => refuse!("it computes too many indices"),
+        }
     }
 }
 
@@ -111,7 +131,8 @@ fn convert(cx: &mut Context, kind: Kind) -> Result<Value> {
     cx.ignore(&["saturate", "round_mode"]);
     let x = match cx.value(0)? {
         Value::Known(x) => return Ok(Constant::generate(kind, &x.shape, &mut |at| x.at(at)).into()),
-        Value::Flow(x) => x,
+        places @ Value::Places(_) if kind == Kind::Integer => return Ok(places),
+        x => cx.in_graph(x)?,
     };
     let tensor = match (x.kind, kind) {
         (Kind::Float, Kind::Integer) => cx.builder.map([&x.tensor], |[x]| truncate(x))?,

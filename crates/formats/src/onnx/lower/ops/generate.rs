@@ -5,7 +5,7 @@ use crate::onnx::export::Change;
 use crate::onnx::lower::batch::{BatchAxis, mixes_samples};
 use crate::onnx::lower::constant::{Constant, Growth, Number, broadcast_shape, elements};
 use crate::onnx::lower::context::Context;
-use crate::onnx::lower::value::{Flow, Value};
+use crate::onnx::lower::value::{Flow, Places, Value};
 use crate::onnx::stored::{Contents, Kind};
 use crate::onnx::syntax::{MAX_RANK, Setting};
 
@@ -71,10 +71,14 @@ pub(super) fn size(cx: &mut Context) -> Result<Value> {
 
 pub(super) fn range(cx: &mut Context) -> Result<Value> {
     cx.ignore(&["stash_type"]);
-    let (Some(start), Some(limit), Some(step)) = (cx.scalar(0)?, cx.scalar(1)?, cx.scalar(2)?)
-    else {
+    let (Some(start), Some(step)) = (cx.scalar(0)?, cx.scalar(2)?) else {
         refuse!("an input is missing");
     };
+    if (start, step) == (0.0, 1.0) && cx.known(1)?.numbers == [Number::extent(1, true)] {
+        let first = Constant::vector(Kind::Integer, vec![Number::plain(0.0)]);
+        return Ok(Places { first, step }.into());
+    }
+    let Some(limit) = cx.scalar(1)? else { refuse!("its limit is missing") };
     let len = ((limit - start) / step).ceil() as usize;
     require!(cx.can_fold(&[len]), "a range of {len} numbers is too long");
     let mut element = |at: &[usize]| Number::plain(start + at[0] as f64 * step);

@@ -6,6 +6,7 @@ mod control;
 mod conv;
 mod elementwise;
 mod generate;
+mod index;
 mod matmul;
 mod norm;
 mod pad;
@@ -29,7 +30,7 @@ pub(in crate::onnx) fn operator(name: &str) -> Option<Lower> {
     OPERATORS.iter().find(|operator| operator.0 == name).map(|operator| operator.1)
 }
 
-pub(in crate::onnx) static OPERATORS: &[(&str, Lower)] = &[
+static OPERATORS: &[(&str, Lower)] = &[
     ("Abs", |cx| cx.fold_or_map(f64::abs, &|x| x.unary(Unary::Abs))),
     ("Add", |cx| cx.combine(&arithmetic::ADD)),
     ("And", |cx| cx.combine(&arithmetic::AND)),
@@ -57,7 +58,8 @@ pub(in crate::onnx) static OPERATORS: &[(&str, Lower)] = &[
     ("Expand", generate::expand),
     ("Flatten", reshape::flatten),
     ("Floor", |cx| cx.fold_or_map(f64::floor, &|x| x.unary(Unary::Floor))),
-    ("Gather", select::gather),
+    ("Gather", index::gather),
+    ("GatherND", index::gather_nd),
     ("Gelu", activation::gelu),
     ("Gemm", matmul::gemm),
     ("GlobalAveragePool", |cx| reduce::global_pool(cx, reduce::mean)),
@@ -111,11 +113,13 @@ pub(in crate::onnx) static OPERATORS: &[(&str, Lower)] = &[
     ("Reshape", reshape::reshape),
     ("Resize", resize::resize),
     ("Round", |cx| cx.fold_or_map(f64::round_ties_even, &|x| x.unary(Unary::Round))),
+    ("ScatterND", index::scatter_nd),
     ("Selu", activation::selu),
+    ("SequenceAt", select::sequence_at),
     ("Shape", generate::shape),
     ("Shrink", activation::shrink),
     ("Sigmoid", activation::sigmoid),
-    ("Sign", |cx| cx.map(&|x| x.unary(Unary::Sign))),
+    ("Sign", |cx| cx.fold_or_map(arithmetic::sign, &|x| x.unary(Unary::Sign))),
     ("Sin", |cx| cx.map(&|x| x.unary(Unary::Sin))),
     ("Size", generate::size),
     ("Slice", select::slice),
@@ -124,6 +128,7 @@ pub(in crate::onnx) static OPERATORS: &[(&str, Lower)] = &[
     ("Softsign", |cx| cx.map(&|x| x / (x.unary(Unary::Abs) + 1.0))),
     ("SpaceToDepth", reshape::space_to_depth),
     ("Split", select::split),
+    ("SplitToSequence", select::split_to_sequence),
     ("Sqrt", |cx| cx.fold_or_map(f64::sqrt, &|x| x.unary(Unary::Sqrt))),
     ("Squeeze", reshape::squeeze),
     ("Sub", |cx| cx.combine(&arithmetic::SUB)),

@@ -103,8 +103,9 @@ pub(super) fn squeeze(cx: &mut Context) -> Result<Value> {
     let kept = x.batch().map(|batch| batch.axis).filter(|_| cx.baked_batch != Some(1));
     let axes = (0..x.rank()).filter(|&axis| x.shape()[axis] == 1 && Some(axis) != kept);
     let y = cx.without_axes(&x, &Vec::from_iter(axes))?;
-    if let Some(BatchAxis { axis, .. }) = y.batch().filter(|_| !cx.is_in_branch()) {
-        cx.patch(1, Change::Shape { extents: y.shape().to_vec(), batch_axis: Some(axis) })?;
+    if let Some(BatchAxis { axis, .. }) = y.batch() {
+        // A runtime would take a batch of 1 away as well.
+        cx.patch(0, Change::Reshape { extents: y.shape().to_vec(), batch_axis: axis })?;
     }
     Ok(y)
 }
@@ -136,7 +137,8 @@ pub(super) fn transpose(cx: &mut Context) -> Result<Value> {
             let old = |at: &[usize]| new_place.iter().map(|&place| at[place]).collect::<Vec<_>>();
             Constant::generate(x.kind, &shape, &mut |at| x.at(&old(at))).into()
         }
-        Value::Flow(x) => {
+        x => {
+            let x = cx.in_graph(x)?;
             let batch = x.batch.map(|batch| batch.moved_to(new_place[batch.axis]));
             Flow::new(x.tensor.transpose(&order)?, x.kind, batch).into()
         }

@@ -6,7 +6,7 @@ use crate::onnx::lower::attributes::index_in;
 use crate::onnx::lower::batch::{keep_apart, mixes_samples};
 use crate::onnx::lower::constant::{Constant, Growth, Number, elements};
 use crate::onnx::lower::context::Context;
-use crate::onnx::lower::value::{Flow, Value};
+use crate::onnx::lower::value::{Flow, Sequence, Value};
 use crate::onnx::stored::Kind;
 
 impl Context<'_, '_> {
@@ -39,18 +39,6 @@ impl Context<'_, '_> {
             false => self.builder.resample(&x.tensor, axis, len, |at| vec![(source(at), 1.0)])?,
         }))
     }
-}
-
-pub(super) fn gather(cx: &mut Context) -> Result<Value> {
-    let (x, indices) = (cx.value(0)?, cx.known(1)?);
-    let axis = cx.axis(0, x.rank())?;
-    keep_apart(x.batch(), [axis])?;
-    let place = |&index: &f64| index_in(index as i64, x.shape()[axis], "index");
-    let places = indices.fixed()?.iter().map(place).collect::<Result<Vec<_>>>()?;
-    let y = cx.take(&x, axis, places.len(), &|at| places[at])?;
-    let shape = [&x.shape()[..axis], &indices.shape, &x.shape()[axis + 1..]].concat();
-    let moved = |old: usize| if old < axis { old } else { old + indices.shape.len() - 1 };
-    cx.regroup(&y, &shape, x.batch().map_or(0, |batch| moved(batch.axis)))
 }
 
 pub(super) fn slice(cx: &mut Context) -> Result<Value> {
@@ -111,6 +99,7 @@ fn check_whole_batch(
 pub(super) fn split(cx: &mut Context) -> Result<Value> {
     let (x, outputs) = (cx.value(0)?, &cx.node().outputs);
     let axis = cx.axis(0, x.rank())?;
+    keep_apart(x.batch().filter(|_| outputs.len() > 1), [axis])?;
     let (extent, count) = (x.shape()[axis] as i64, outputs.len() as i64);
     require!(cx.integer("num_outputs", count)? == count, "it has {count} outputs");
     let even = (extent as u64).div_ceil(count.max(1) as u64) as i64;
@@ -125,6 +114,41 @@ pub(super) fn split(cx: &mut Context) -> Result<Value> {
         start += size as usize;
     }
     cx.look_up(cx.node().output(0))
+}
+
+pub(super) fn split_to_sequence(cx: &mut Context) -> Result<Value> {
+    let whole = cx.value(0)?;
+    let (axis, keeps_axis) = (cx.axis(0, whole.rank())?, cx.flag("keepdims", true)? || cx.has(1));
+    let one = Constant::scalar(Kind::Integer, Number::plain(1.0));
+    let lengths = if cx.has(1) { cx.known(1)? } else { one }.into();
+    Ok(Value::Sequence(Sequence { whole, axis, lengths, keeps_axis }.into()))
+}
+
+pub(super) fn sequence_at(cx: &mut Context) -> Result<Value> {
+    let (Value::Sequence(sequence), Some(position)) = (cx.tensor_or_sequence(0)?, cx.scalar(1)?)
+    else {
+        refuse!("it needs a sequence and a position");
+    };
+    let Sequence { whole, axis, lengths, keeps_axis } = &*sequence;
+    let (extent, is_even) = (whole.shape()[*axis], lengths.rank() == 0);
+    keep_apart(whole.batch(), [*axis])?;
+    let lengths = lengths.known().map(Constant::fixed).transpose()?.unwrap_or_default();
+    let (start, len) = match lengths[..] {
+        [each] if is_even && each >= 1.0 => {
+            let each = each as usize;
+            let start = each * index_in(position as i64, extent.div_ceil(each), "position")?;
+            (start, each.min(extent - start))
+        }
+        _ => {
+            let splits =
+                lengths.iter().all(|&n| n >= 0.0) && lengths.iter().sum::<f64>() == extent as f64;
+            require!(splits, "{lengths:?} does not split {extent}");
+            let index = index_in(position as i64, lengths.len(), "position")?;
+            (lengths[..index].iter().sum::<f64>() as usize, lengths[index] as usize)
+        }
+    };
+    let piece = cx.take(whole, *axis, len, &|at| start + at)?;
+    if *keeps_axis { Ok(piece) } else { cx.without_axes(&piece, &[*axis]) }
 }
 
 pub(super) fn concat(cx: &mut Context) -> Result<Value> {

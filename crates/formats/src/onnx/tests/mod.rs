@@ -1,0 +1,8 @@
+//! Tests on small models that are written here. `tests/onnx_node_tests.py` checks the arithmetic.
+
+mod batching;
+mod exporting;
+mod heads;
+mod opening;
+mod roles;
+mod sketch;

@@ -1,0 +1,163 @@
+//! Which tensors train, and which layers behave as in training.
+
+use tightfit_graph::Role::{Buffer, Parameter, Statistic};
+
+use super::sketch::{ANY, Sketch, classifier};
+use crate::onnx::Switch;
+use crate::onnx::schema::{entry, graph, value_info};
+use crate::protobuf::Message;
+
+#[test]
+fn aliases_become_states_under_their_own_names() {
+    let built = classifier().build();
+    let parameters = ["conv.weight", "fc.bias", "fc.weight", "norm.bias", "norm.weight"];
+    assert_eq!(built.with_role(Parameter), parameters);
+    assert_eq!(built.with_role(Statistic), ["norm.running_mean", "norm.running_var"]);
+    assert_eq!(built.contents("norm.running_var"), [1.0; 6]);
+    assert!(built.with_role(Buffer).is_empty() && built.warnings.is_empty());
+}
+
+fn with_everything() -> Sketch {
+    Sketch::new(&[ANY, 3, 4, 4])
+        .weight("mean", &[1, 3, 1, 1])
+        .floats("blur", &[3, 1, 2, 2], &[0.25])
+        .weight("slope", &[3])
+        .weight("layer_scale", &[3, 1, 1])
+        .weight("attention.scale", &[])
+        .weight("block.skipinit_gain", &[])
+        .weight("val_1", &[])
+        .weight("val_3", &[108, 1])
+        .weight("val_4", &[1])
+        .floats("val_5", &[3], &[1.0])
+        .floats("val_6", &[3], &[0.0])
+        .floats("limit", &[], &[6.0])
+        .floats("scales.outer", &[2], &[1.0])
+        .floats("scales.inner", &[2], &[2.0])
+        .weight("causal_mask", &[6, 6])
+        .nodes(
+            "a = Sub x mean; b = Conv a blur group=3; c = Unsqueeze slope axes=[1,2]; d = PRelu b c;
+             e = Mul d layer_scale; f = Mul e attention.scale; g = Mul f block.skipinit_gain;
+             h = Div g val_1; i = InstanceNormalization h val_5 val_6; j = Clip i _ limit;
+             scales = Concat scales.outer scales.inner axis=0; k = Resize j _ scales;
+             l = Add k causal_mask; m = Flatten l; n = MatMul m val_3; y = Add n val_4",
+        )
+}
+
+#[test]
+fn not_every_initializer_is_a_parameter() {
+    let built = with_everything().build();
+    let parameters = ["block.skipinit_gain", "layer_scale", "slope", "val_3", "val_4"];
+    assert_eq!(built.with_role(Parameter), parameters);
+    assert_eq!(built.with_role(Buffer), ["attention.scale", "blur", "causal_mask", "mean"]);
+    assert_eq!(built.states.iter().filter(|(_, state)| state.name.contains("scales")).count(), 0);
+}
+
+#[test]
+fn literals_become_states_on_request_but_settings_never() {
+    let built = with_everything().open().build_with(Switch::Off, false, &|_| true).unwrap();
+    let buffers = ["attention.scale", "blur", "causal_mask", "mean", "val_1", "val_5", "val_6"];
+    assert_eq!(built.with_role(Buffer), buffers);
+}
+
+#[test]
+fn the_exporters_notes_decide_and_survive_an_export() {
+    let note = |name, kind| {
+        let key = "pkg.torch.export.graph_signature.InputSpec.kind";
+        let entry = Message::new().text(entry::KEY, key).text(entry::VALUE, kind);
+        Message::new().text(value_info::NAME, name).nested(value_info::METADATA, &entry)
+    };
+    let built = Sketch::new(&[ANY, 2])
+        .weight("projection", &[2, 2])
+        .weight("temperature", &[])
+        .nodes("a = MatMul x projection; y = Div a temperature")
+        .with(graph::VALUE_INFO, &note("projection", "BUFFER"))
+        .with(graph::VALUE_INFO, &note("temperature", "PARAMETER"))
+        .build();
+    for built in [built.reimport(), built] {
+        assert_eq!(built.with_role(Parameter), ["temperature"]);
+        assert_eq!(built.with_role(Buffer), ["projection"]);
+    }
+}
+
+#[test]
+fn merged_tensors_are_split_and_tied_ones_are_not() {
+    let built = Sketch::new(&[ANY, 20])
+        .weight("tied", &[20, 20])
+        .weight("tied_bias", &[20])
+        .floats("zeros", &[20], &[0.0])
+        .floats("ones", &[20], &[1.0])
+        .nodes(
+            "a = Gemm x tied zeros; b = Gemm a tied tied_bias; c = Add b tied_bias;
+             y = BatchNormalization c ones zeros zeros ones",
+        )
+        .build();
+    assert_eq!(built.with_role(Parameter), ["ones", "tied", "tied_bias", "zeros", "zeros#2"]);
+    assert_eq!(built.with_role(Statistic), ["ones#2", "zeros#3"]);
+    assert!(matches!(&built.warnings[..], [warning] if warning.contains("zeros, ones")));
+}
+
+#[test]
+fn switches_override_the_exported_mode() {
+    let in_inference = classifier().build().export(&[]).unwrap();
+    let cases = [
+        (classifier().bytes(), Switch::AsExported, true),
+        (classifier().bytes(), Switch::Off, false),
+        (in_inference.clone(), Switch::AsExported, false),
+        (in_inference, Switch::On, true),
+    ];
+    for (bytes, switch, trains) in cases {
+        let built = super::sketch::Opened::new(&bytes).unwrap().build(switch).unwrap();
+        assert_eq!((built.updates_statistics(), built.is_random()), (trains, trains), "{switch:?}");
+    }
+}
+
+#[test]
+fn old_opsets_show_training_by_their_outputs() {
+    for (outputs, trains) in [("y", false), ("y,m,v,sm,sv", true)] {
+        let sketch = ["g", "b", "mean", "var"]
+            .iter()
+            .fold(Sketch::new(&[ANY, 2]), |s, name| s.weight(name, &[2]));
+        let sketch =
+            sketch.nodes(&format!("{outputs} = BatchNormalization x g b mean var momentum=0.75"));
+        let built = Sketch { opset: 11, ..sketch }.build();
+        assert_eq!(built.updates_statistics(), trains);
+        assert!(!built.reimport().updates_statistics());
+    }
+}
+
+#[test]
+fn weight_standardisation_is_the_same_in_inference() {
+    let sketch = Sketch::new(&[ANY, 4]).weight("w", &[1, 4, 3]).weight("gain", &[4]).nodes(
+        "z = ReduceMean w axes=[0,2] keepdims=0; s = BatchNormalization w gain z z z training_mode=1;
+         m = Squeeze s axes=[0]; y = MatMul x m",
+    );
+    let built = sketch.open().build(Switch::Off).unwrap();
+    for built in [built.reimport(), built] {
+        assert!(format!("{:?}", built.graph.nodes).contains("Moments"));
+    }
+}
+
+#[test]
+fn stochastic_depth_is_drawn_for_each_sample_and_only_in_training() {
+    let shapes = [
+        (ANY, "n = Shape x end=1; one = Constant value_ints=[1]; s = Concat n one axis=0"),
+        (1, "s = Constant value_ints=[1,1]"),
+        (3, "s = Constant value_ints=[3,1]"),
+    ];
+    let masks = [
+        "kept = Less r keep; c = Cast kept to=1; mask = Div c keep; y = Mul x mask",
+        "sum = Add keep r; mask = Floor sum; scaled = Div x keep; y = Mul scaled mask",
+    ];
+    for ((batch, shape), mask) in
+        shapes.into_iter().flat_map(|shape| masks.map(|mask| (shape, mask)))
+    {
+        let draw =
+            "z = ConstantOfShape s; r = RandomUniformLike z; keep = Constant value_float=0.8";
+        let sketch = Sketch::new(&[batch, 5]).nodes(shape).nodes(draw).nodes(mask);
+        let built = sketch.build();
+        let mut draws = built.graph.nodes.iter().filter(|it| format!("{it:?}").contains("Uniform"));
+        assert!(draws.next().is_some_and(|draw| built.graph.is_batched(draw)));
+        assert!(!built.reimport().is_random());
+        assert!(!sketch.open().build(Switch::Off).unwrap().is_random());
+    }
+}
