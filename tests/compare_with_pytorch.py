@@ -5,7 +5,8 @@ Models are named as in `torchvision:resnet18`, `timm:ghostnet_100` or `timm:ince
 where the number is the side of the input. Weights are random, so nothing is downloaded.
 
 A deep network magnifies rounding, so the reference is PyTorch in float64, and the allowance is a
-multiple of how far PyTorch in float32 is from it.
+multiple of how far PyTorch in float32 strays from it when its input moves in the last digit.
+Gradients are clipped, since a random network's are so large that a second step would be chaotic.
 """
 
 import argparse
@@ -27,7 +28,8 @@ from safetensors.numpy import load_file
 
 Array = npt.NDArray[np.float64]
 
-BATCH, STEPS, RATE, CLASSES, SIDE = 4, 2, 1e-3, 10, 64
+BATCH, STEPS, RATE, CLIP, CLASSES, SIDE = 4, 2, 0.02, 1.0, 10, 64
+FLOAT32_RUNS, EPSILON = 3, float(np.finfo(np.float32).eps)
 TIMES_PYTORCH_ERROR, LEAST_ALLOWANCE, LEAST_MOVE_ALLOWANCE = 10, 1e-4, 2e-2
 
 
@@ -90,7 +92,8 @@ def settle_statistics(model: torch.nn.Module, x: torch.Tensor) -> None:
 
 
 def export(model: torch.nn.Module, x: torch.Tensor, style: Style, path: Path) -> None:
-    model = copy.deepcopy(model).train(style.training)
+    """Tracing in training mode moves the running statistics, in the file and in `model` alike."""
+    model.train(style.training)
     options: dict[str, object] = {"input_names": ["x"], "output_names": ["out"], "verbose": False}
     if style.dynamo and style.baked_batch is None:
         options["dynamic_shapes"] = ({0: torch.export.Dim("batch")},)
@@ -116,6 +119,7 @@ def train(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, training: bo
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(samples), labels)
         torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), CLIP)
         optimizer.step()
         losses.append(loss.item())
     results["losses"] = np.array(losses)
@@ -138,9 +142,12 @@ def prepare(name: str, style: Style, folder: Path) -> None:
     export(model, x, style, folder / "model.onnx")
     np.savez(folder / "data.npz", x=x.numpy(), y=y.numpy())
     np.savez(folder / "probe.npz", x=x[:BATCH].numpy())
-    exact, rounded = train(model, x.double(), y, style.training), train(model, x, y, style.training)
+    exact = train(model, x.double(), y, style.training)
+    nudged = (x * (1 + EPSILON * torch.randn_like(x)) for _ in range(FLOAT32_RUNS))
+    rounded = [train(model, samples, y, style.training) for samples in nudged]
     reference = {key: value.astype(np.float32) for key, value in exact.items()}
-    reference |= {f"error/{key}": np.linalg.norm(rounded[key] - exact[key]) for key in exact}
+    for key, value in exact.items():
+        reference[f"error/{key}"] = np.max([np.linalg.norm(run[key] - value) for run in rounded])
     np.savez(folder / "reference.npz", allow_pickle=False, **reference)
 
 
@@ -171,7 +178,8 @@ def compare(binary: Path, style: Style, folder: Path, out: Path) -> None:
 
     expect_close("output", run(folder / "model.onnx"), reference["output"], allowance("output"))
 
-    job = ["--data", folder / "data.npz", "--no-shuffle", "--batch", BATCH, "--lr", RATE]
+    job = ["--data", folder / "data.npz", "--no-shuffle", "--batch", BATCH]
+    job += ["--lr", RATE, "--clip-norm", CLIP]
     # Eval mode folds BatchNorm into the weights, which then take other steps than PyTorch's.
     steps = STEPS if style.training else 1
     if style.training and style.dynamo:
@@ -186,8 +194,10 @@ def compare(binary: Path, style: Style, folder: Path, out: Path) -> None:
         name = key.removeprefix("move/")
         if name not in weights:
             raise Mismatch(f"weights.safetensors lacks {name}")
-        move = weights[name] - reference[f"start/{name}"]
-        expect_close(name, move, reference[key], allowance(key, LEAST_MOVE_ALLOWANCE))
+        start = reference[f"start/{name}"]
+        # A move is a difference of float32 weights, so it is no finer than their last digit.
+        allowed = allowance(key, LEAST_MOVE_ALLOWANCE) + EPSILON * float(np.linalg.norm(start))
+        expect_close(name, weights[name] - start, reference[key], allowed)
 
     session = onnxruntime.InferenceSession(out / "trained/model.onnx")
     theirs = session.run(None, {"x": np.load(folder / "probe.npz")["x"]})[0]
@@ -211,7 +221,7 @@ def main() -> int:
                 try:
                     if not (folder / "reference.npz").exists():
                         prepare(name, STYLES[label], folder)
-                    compare(arguments.binary, STYLES[label], folder, Path(scratch))
+                    compare(arguments.binary.resolve(), STYLES[label], folder, Path(scratch))
                     passed += 1
                     print(f"ok    {name} {label}", flush=True)
                 except Exception as error:  # A failed export fails its case, not the run.

@@ -93,6 +93,19 @@ impl Builder<'_> {
         self.map([x, &max, &log], |[x, max, log]| x - max - log)
     }
 
+    /// [`Self::log_softmax`] with one more sweep, so that a probability next to 1 keeps its digits.
+    pub fn precise_log_softmax(&mut self, x: &Tensor, axis: usize) -> Result<Tensor> {
+        let (max, _) = self.softmax_terms(x, axis)?;
+        let ties = self.map_reduce([x, &max], &[axis], FoldKind::Sum, |[x, m]| x.equal(m))?;
+        // Each maximum adds `exp(0) - 1`: nothing, but with the gradient of its term.
+        let rest = self.map_reduce([x, &max], &[axis], FoldKind::Sum, |[x, m]| {
+            x.equal(m).select((x - m).unary(Unary::Expm1), (x - m).unary(Unary::Exp))
+        })?;
+        let log =
+            self.map([&rest, &ties], |[rest, ties]| (rest + (ties - 1.0)).unary(Unary::Log1p))?;
+        self.map([x, &max, &log], |[x, max, log]| x - max - log)
+    }
+
     /// The maximum along an axis, and the sum of `exp(x - maximum)`.
     fn softmax_terms(&mut self, x: &Tensor, axis: usize) -> Result<(Tensor, Tensor)> {
         // The shift cancels, so its gradient is 0. It is a copy so that `x` is never detached.

@@ -9,8 +9,7 @@ use crate::onnx::Model;
 use crate::onnx::stored::{Contents, Purpose, Stored};
 
 /// How the names start that exporters make up.
-const MADE_UP: [&str; 7] =
-    ["val_", "onnx::", "/", "scalar_tensor", "convert_element_type", "p_cast", "const"];
+const MADE_UP: [&str; 4] = ["val_", "onnx::", "/", "scalar_tensor"];
 const WORDS_FOR_WEIGHTS: [&str; 7] = ["weight", "bias", "gain", "gamma", "beta", "alpha", "embed"];
 const WORDS_FOR_BUFFERS: [&str; 2] = ["running_", "mask"];
 
@@ -36,11 +35,14 @@ pub(super) fn purpose(
 ) -> Result<Purpose> {
     let (parameter, buffer) = (Purpose::State(Role::Parameter), Purpose::State(Role::Buffer));
     let name = &model.names[tensor.name];
-    let made_up = MADE_UP.iter().any(|start| name.starts_with(start))
-        || name.bytes().all(|byte| byte.is_ascii_digit());
+    let is_made_up = || {
+        MADE_UP.iter().any(|start| name.starts_with(start))
+        || name.bytes().all(|byte| byte.is_ascii_digit())
+// An exporter that leaves notes does so on all of the module's own tensors.
+|| model.tensors.iter().any(|other| other.noted.is_some())
+    };
     let last_part = name.rsplit('.').next().unwrap_or(name);
     let says = |words: &[&str]| words.iter().any(|word| last_part.contains(word));
-    let is_number = tensor.elements() == 1;
 
     Ok(match tensor.noted.map(|(role, _)| role) {
         _ if !tensor.is_float_initializer() => Purpose::Fixed,
@@ -57,10 +59,10 @@ pub(super) fn purpose(
         }
         None if uses == Uses::FILTER && is_blur(tensor, loader)? => buffer,
         None if uses.any_of(Uses::WEIGHT | Uses::FILTER | Uses::AFFINE) => parameter,
-        None if is_number && made_up => Purpose::Literal,
+        None if tensor.elements() == 1 && is_made_up() => Purpose::Literal,
         None if says(&WORDS_FOR_BUFFERS) => buffer,
         None if says(&WORDS_FOR_WEIGHTS) => parameter,
-        None if is_number || uses.only(Uses::GIVEN | Uses::SETTING) => buffer,
+        None if tensor.shape.is_empty() || uses.only(Uses::GIVEN | Uses::SETTING) => buffer,
         None => parameter,
     })
 }

@@ -25,7 +25,7 @@ fn with_everything() -> Sketch {
         .weight("layer_scale", &[3, 1, 1])
         .weight("attention.scale", &[])
         .weight("block.skipinit_gain", &[])
-        .weight("val_1", &[])
+        .weight("pool.p", &[1]).weight("val_1", &[])
         .weight("val_3", &[108, 1])
         .weight("val_4", &[1])
         .floats("val_5", &[3], &[1.0])
@@ -39,14 +39,14 @@ fn with_everything() -> Sketch {
              e = Mul d layer_scale; f = Mul e attention.scale; g = Mul f block.skipinit_gain;
              h = Div g val_1; i = InstanceNormalization h val_5 val_6; j = Clip i _ limit;
              scales = Concat scales.outer scales.inner axis=0; k = Resize j _ scales;
-             l = Add k causal_mask; m = Flatten l; n = MatMul m val_3; y = Add n val_4",
+             l = Add k causal_mask; p = Pow l pool.p; m = Flatten p; n = MatMul m val_3; y = Add n val_4",
         )
 }
 
 #[test]
 fn not_every_initializer_is_a_parameter() {
     let built = with_everything().build();
-    let parameters = ["block.skipinit_gain", "layer_scale", "slope", "val_3", "val_4"];
+    let parameters = ["block.skipinit_gain", "layer_scale", "pool.p", "slope", "val_3", "val_4"];
     assert_eq!(built.with_role(Parameter), parameters);
     assert_eq!(built.with_role(Buffer), ["attention.scale", "blur", "causal_mask", "mean"]);
     assert_eq!(built.states.iter().filter(|(_, state)| state.name.contains("scales")).count(), 0);

@@ -95,7 +95,7 @@ pub(super) fn softmax(cx: &mut Context, logarithm: bool) -> Result<Value> {
     let joined = [&x.shape()[..axis], &[elements(&x.shape()[axis..end])], &x.shape()[end..]];
     let rows = cx.builder.reshape(&x.tensor, &joined.concat())?;
     let y = match logarithm {
-        true => cx.builder.log_softmax(&rows, axis)?,
+        true => cx.builder.precise_log_softmax(&rows, axis)?,
         false => cx.builder.softmax(&rows, axis)?,
     };
     Ok(x.with(cx.builder.reshape(&y, x.shape())?))

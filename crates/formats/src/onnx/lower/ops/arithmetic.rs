@@ -57,13 +57,15 @@ pub(super) const GREATER_OR_EQUAL: Operation = Operation::new(
     |a, b| b.binary(Binary::LessOrEqual, a),
 );
 
-/// With the sign of the dividend, and of the divisor.
-const REMAINDER: Operation =
-    Operation::new(Family::Other, |a, b| a % b, |a, b| a - truncate(a / b) * b);
+const REMAINDER: Operation = Operation::new(Family::Other, |a, b| a % b, remainder);
+/// The remainder with the sign of the divisor.
 const MODULUS: Operation = Operation::new(
     Family::Other,
-    |a, b| a - (a / b).floor() * b,
-    |a, b| a - (a / b).unary(Unary::Floor) * b,
+    |a, b| if (a % b) * sign(b) < 0.0 { a % b + b } else { a % b },
+    |a, b| {
+        let rest = remainder(a, b);
+        (rest * b.unary(Unary::Sign)).less(0.0).select(rest + b, rest)
+    },
 );
 
 impl Operation {
@@ -99,6 +101,12 @@ impl Operation {
         };
         Number { value: (self.fold)(a.value, b.value), growth }
     }
+}
+
+fn remainder<'t>(a: Expr<'t>, b: Expr<'t>) -> Expr<'t> {
+    let times = truncate(a / b);
+    // An infinite divisor goes 0 times into the dividend, and the product would be NaN.
+    times.select(a - times * b, a)
 }
 
 pub(super) fn sign(x: f64) -> f64 {

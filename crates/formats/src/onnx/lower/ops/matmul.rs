@@ -12,7 +12,8 @@ pub(super) fn matmul(cx: &mut Context) -> Result<Value> {
 }
 
 pub(super) fn gemm(cx: &mut Context) -> Result<Value> {
-    let (a, b) = (matrix(cx, 0, "transA")?, matrix(cx, 1, "transB")?);
+    let (a, b) = (factor(cx, 0, "transA")?, factor(cx, 1, "transB")?);
+    require!(b.rank() == 2, "its second input {:?} is not a matrix", b.shape());
     let (alpha, beta) = (cx.float("alpha", 1.0)?, cx.float("beta", 1.0)?);
     let mut product = multiply(cx, &a, &b)?;
     product.tensor = cx.builder.map([&product.tensor], |[x]| x * alpha)?;
@@ -20,16 +21,21 @@ pub(super) fn gemm(cx: &mut Context) -> Result<Value> {
         return Ok(product.into());
     }
     let mut addend = cx.flow(2)?;
+    if beta == 0.0 {
+        return Ok(product.into());
+    }
     addend.tensor = cx.builder.map([&addend.tensor], |[x]| x * beta)?;
     cx.apply(&ADD, [product.into(), addend.into()], [0, 2])
 }
 
-fn matrix(cx: &mut Context, input: usize, transposed: &str) -> Result<Flow> {
+/// An input, with its last two axes swapped if the attribute `transposed` says so.
+fn factor(cx: &mut Context, input: usize, transposed: &str) -> Result<Flow> {
     let mut x = cx.flow(input)?;
-    require!(x.rank() == 2, "its input {:?} is not a matrix", x.shape());
-    if cx.flag(transposed, false)? {
-        x.tensor = x.tensor.transpose(&[1, 0])?;
-        x.batch = x.batch.map(|batch| batch.moved_to(1 - batch.axis));
+    if cx.flag(transposed, false)? && x.rank() >= 2 {
+        let mut order = Vec::from_iter(0..x.rank());
+        order.swap(x.rank() - 2, x.rank() - 1);
+        x.tensor = x.tensor.transpose(&order)?;
+        x.batch = x.batch.map(|batch| batch.moved_to(order[batch.axis]));
     }
     Ok(x)
 }

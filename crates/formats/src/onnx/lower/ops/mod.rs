@@ -48,6 +48,7 @@ static OPERATORS: &[(&str, Lower)] = &[
     ("Conv", conv::conv),
     ("ConvTranspose", conv::conv_transpose),
     ("Cos", |cx| cx.map(&|x| x.unary(Unary::Cos))),
+    ("CumSum", reduce::cumulative_sum),
     ("DepthToSpace", reshape::depth_to_space),
     ("Div", |cx| cx.combine(&arithmetic::DIV)),
     ("Dropout", random::dropout),
@@ -56,6 +57,7 @@ static OPERATORS: &[(&str, Lower)] = &[
     ("Erf", |cx| cx.map(&|x| x.unary(Unary::Erf))),
     ("Exp", |cx| cx.map(&|x| x.unary(Unary::Exp))),
     ("Expand", generate::expand),
+    ("Expm1", |cx| cx.map(&|x| x.unary(Unary::Expm1))),
     ("Flatten", reshape::flatten),
     ("Floor", |cx| cx.fold_or_map(f64::floor, &|x| x.unary(Unary::Floor))),
     ("Gather", index::gather),
@@ -78,6 +80,7 @@ static OPERATORS: &[(&str, Lower)] = &[
     ("Less", |cx| cx.combine(&arithmetic::LESS)),
     ("LessOrEqual", |cx| cx.combine(&arithmetic::LESS_OR_EQUAL)),
     ("Log", |cx| cx.map(&|x| x.unary(Unary::Log))),
+    ("Log1p", |cx| cx.map(&|x| x.unary(Unary::Log1p))),
     ("LogSoftmax", |cx| activation::softmax(cx, true)),
     ("LpNormalization", norm::unit_length),
     ("MatMul", matmul::matmul),
@@ -143,3 +146,19 @@ static OPERATORS: &[(&str, Lower)] = &[
     ("Where", elementwise::choose),
     ("Xor", |cx| cx.combine(&arithmetic::XOR)),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::OPERATORS;
+
+    #[test]
+    fn the_documentation_lists_exactly_these() {
+        let page = include_str!("../../../../../../docs/onnx.md");
+        let table = page.split("## Operators").nth(1).unwrap().split("##").next().unwrap();
+        let rows = table.lines().filter_map(|row| row.split('|').nth(2)).skip(2);
+        let mut listed: Vec<&str> = rows.flat_map(|row| row.trim().split(", ")).collect();
+        listed.retain(|&name| name != "Constant");
+        listed.sort_unstable();
+        assert_eq!(listed, Vec::from_iter(OPERATORS.iter().map(|operator| operator.0)));
+    }
+}

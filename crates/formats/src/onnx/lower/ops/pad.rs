@@ -1,6 +1,6 @@
 //! Padding, which crops where it is negative.
 
-use tightfit_graph::PadMode;
+use tightfit_graph::{PadMode, Tensor};
 
 use crate::error::{Result, refuse, require};
 use crate::onnx::lower::batch::keep_apart;
@@ -28,9 +28,21 @@ pub(super) fn pad(cx: &mut Context) -> Result<Value> {
             continue;
         }
         keep_apart(x.batch, [axis])?;
-        let [before, after] = sides.map(|pad| (-pad).max(0) as usize);
-        y = cx.builder.slice(&y, axis, before, y.shape()[axis].saturating_sub(before + after))?;
+        // A crop may reach into a constant, but the other modes copy from what it leaves.
+        let crops_first = !matches!(mode, PadMode::Constant(_));
+        if crops_first {
+            y = crop(cx, &y, axis, sides)?;
+        }
         y = cx.builder.pad(&y, axis, sides.map(|pad| pad.max(0) as usize), mode)?;
+        if !crops_first {
+            y = crop(cx, &y, axis, sides)?;
+        }
     }
     Ok(x.with(y))
+}
+
+fn crop(cx: &mut Context, x: &Tensor, axis: usize, pads: [i64; 2]) -> Result<Tensor> {
+    let [before, after] = pads.map(|pad| (-pad).max(0) as usize);
+    require!(before + after < x.shape()[axis], "its result is empty");
+    Ok(cx.builder.slice(x, axis, before, x.shape()[axis] - before - after)?)
 }

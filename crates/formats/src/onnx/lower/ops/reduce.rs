@@ -1,9 +1,10 @@
 //! Reductions.
 
-use tightfit_graph::{self as graph, Builder, FoldKind, Tensor, Unary};
+use tightfit_graph::{self as graph, Builder, FoldKind, PadMode, Tensor, Unary};
 
 use super::elementwise::truncate;
-use crate::error::{Result, require};
+use crate::error::{Result, refuse, require};
+use crate::onnx::lower::attributes::index_in;
 use crate::onnx::lower::batch::keep_apart;
 use crate::onnx::lower::constant::{Constant, Number};
 use crate::onnx::lower::context::Context;
@@ -32,14 +33,31 @@ pub(super) fn global_pool(cx: &mut Context, reduction: Reduction) -> Result<Valu
     Ok(x.with(reduction(cx.builder, &x.tensor, &Vec::from_iter(2..x.rank()))?))
 }
 
-/// `ReduceProd`, as shape arithmetic uses it.
+/// `ReduceProd`, which shape arithmetic uses to count elements.
 pub(super) fn product(cx: &mut Context) -> Result<Value> {
-    let x = cx.known(0)?;
-    let axes = reduced_axes(cx, x.shape.len())?;
-    require!(axes.len() == x.shape.len(), "only a product of all elements is supported");
+    let x = cx.value(0)?;
+    let axes = reduced_axes(cx, x.rank())?;
+    let Some(x) = x.known().filter(|_| axes.len() == x.rank()) else {
+        return reduce(cx, product_by_halves);
+    };
     let product = x.numbers.iter().copied().fold(Number::plain(1.0), Number::times);
     let y = Constant::generate(x.kind, &vec![1; axes.len()], &mut |_| product);
     drop_axes(cx, y.into(), &axes)
+}
+
+/// The graph folds only sums and maxima.
+fn product_by_halves(builder: &mut Builder, x: &Tensor, axes: &[usize]) -> graph::Result<Tensor> {
+    let mut y = x.clone();
+    for &axis in axes {
+        while let extent @ 2.. = y.shape()[axis] {
+            let half = extent.div_ceil(2);
+            let even = builder.pad(&y, axis, [0, extent % 2], PadMode::Constant(1.0))?;
+            let halves =
+                [builder.slice(&even, axis, 0, half)?, builder.slice(&even, axis, half, half)?];
+            y = builder.map(halves.each_ref(), |[a, b]| a * b)?;
+        }
+    }
+    Ok(y)
 }
 
 /// `ArgMax`, or `ArgMin` with a `sign` of -1.
@@ -62,6 +80,19 @@ pub(super) fn position_of_extreme(cx: &mut Context, sign: f32) -> Result<Value> 
         })?;
     let position = builder.map([&best], |[score]| score.unary(Unary::Abs))?;
     drop_axes(cx, Flow::new(position, Kind::Integer, x.batch).into(), &[axis])
+}
+
+pub(super) fn cumulative_sum(cx: &mut Context) -> Result<Value> {
+    let x = cx.flow(0)?;
+    let Some(axis) = cx.scalar(1)? else { refuse!("its axis is missing") };
+    let axis = index_in(axis as i64, x.rank(), "axis")?;
+    keep_apart(x.batch, [axis])?;
+    let (own, reverse) = (usize::from(!cx.flag("exclusive", false)?), cx.flag("reverse", false)?);
+    let extent = x.shape()[axis];
+    Ok(x.with(cx.builder.resample(&x.tensor, axis, extent, |at| {
+        let summed = if reverse { at + 1 - own..extent } else { 0..at + own };
+        summed.map(|source| (source, 1.0)).collect()
+    })?))
 }
 
 fn reduced_axes(cx: &mut Context, rank: usize) -> Result<Vec<usize>> {

@@ -28,8 +28,11 @@ impl Context<'_, '_> {
             };
             return Ok(Constant::generate(x.kind, &shape, &mut element).into());
         }
+        if len == 0 {
+            keep_apart(x.batch(), [axis])?;
+            return Ok(Constant { kind: x.kind(), shape, numbers: Vec::new() }.into());
+        }
         let x = self.in_graph(x.clone())?;
-        require!(len > 0, "its result is empty");
         let is_run = len <= old && (1..len).all(|at| source(at) == source(0) + at);
         if !(is_run && len == old) {
             keep_apart(x.batch, [axis])?;
