@@ -159,12 +159,12 @@ impl Plan {
                 (report.swapped, Fate::Swapped),
             ];
             let sum = |which: &dyn Fn(&StateId) -> bool| {
-                report.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>()
+                layer.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>()
             };
             LayerPlan {
                 name: layer.name.clone(),
                 kind: layer.kind.clone(),
-                trains: report.states.iter().any(trains),
+                trains: layer.states.iter().any(trains),
                 weight_bytes: sum(&of_model),
                 optimizer_bytes: slots * sum(&trains),
                 saved_bytes: report.saved,

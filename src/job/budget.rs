@@ -177,7 +177,8 @@ impl Blueprint<'_> {
         let data: u64 = needs.iter().map(|needs| needs.running).sum();
         let decoding = needs.iter().map(|needs| needs.preparing - needs.running).max().unwrap_or(0);
         let planning = nodes * PLANNING_BY_NODE[usize::from(job.swap)];
-        let files = FILES * tightfit_files::HEAP_BYTES as u64;
+        // Where direct I/O does not work, the file that is being written holds some page cache.
+        let files = FILES * tightfit_files::HEAP_BYTES as u64 + tightfit_files::CACHE_BYTES as u64;
         Overhead {
             planning: held + data + planning + 2 * tables,
             // The plan's instructions are held meanwhile, and are far smaller than its tables were.

@@ -51,6 +51,8 @@ pub struct Builder<'s> {
     pub(crate) detached: HashSet<ValueId>,
     /// For a value that holds probabilities, its logits, in the same layout.
     pub(crate) logits: HashMap<ValueId, (ValueId, Squash)>,
+    /// For each state, the layer that uses it first.
+    pub(crate) owners: HashMap<StateId, u32>,
     state_values: HashMap<StateId, ValueId>,
     numbers: HashMap<ValueId, f32>,
 }
@@ -58,9 +60,8 @@ pub struct Builder<'s> {
 impl<'s> Builder<'s> {
     /// An empty graph over the lasting tensors of a job.
     pub fn new(states: &'s mut States) -> Self {
-        let layers = vec![Layer { name: "input".into(), kind: "Input".into() }];
-        Self {
-            graph: Graph { layers, ..Graph::default() },
+        let mut builder = Self {
+            graph: Graph::default(),
             states,
             layer: 0,
             phase: Phase::Forward,
@@ -68,7 +69,10 @@ impl<'s> Builder<'s> {
             logits: HashMap::new(),
             state_values: HashMap::new(),
             numbers: HashMap::new(),
-        }
+            owners: HashMap::new(),
+        };
+        builder.begin_layer("input", "Input");
+        builder
     }
 
     /// The lasting tensors so far.
@@ -83,7 +87,7 @@ impl<'s> Builder<'s> {
             self.graph.layers.pop();
         }
         self.layer = self.graph.layers.len() as u32;
-        self.graph.layers.push(Layer { name: name.into(), kind: kind.into() });
+        self.graph.layers.push(Layer { name: name.into(), kind: kind.into(), states: Vec::new() });
     }
 
     /// A column of the samples; `shape` is one sample's, in row-major order.
@@ -178,6 +182,13 @@ impl<'s> Builder<'s> {
     }
 
     pub(crate) fn push_node(&mut self, op: Op, inputs: Vec<ValueId>, outputs: Vec<ValueId>) {
+        for &operand in inputs.iter().chain(&outputs) {
+            let Some(state) = self.graph.state(operand) else { continue };
+            self.owners.entry(state).or_insert_with(|| {
+                self.graph.layers[self.layer as usize].states.push(state);
+                self.layer
+            });
+        }
         self.graph.nodes.push(Node { op, inputs, outputs, layer: self.layer, phase: self.phase });
     }
 

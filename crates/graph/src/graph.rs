@@ -77,6 +77,8 @@ pub struct Layer {
     pub name: String,
     /// Its type in the source, such as `Conv`.
     pub kind: String,
+    /// The states that it is the first to use.
+    pub states: Vec<StateId>,
 }
 
 /// One step of training or inference.

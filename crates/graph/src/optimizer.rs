@@ -103,14 +103,13 @@ impl Builder<'_> {
         if let Some(limit) = how.clip_norm {
             scale = self.clipped(scale, gradients, limit as f32);
         }
-        let layers = self.first_readers();
         for &(state, gradient) in gradients {
             let mut outputs = vec![state];
             for slot in how.slots() {
                 let name = format!("<{slot}> {}", self.states[state].name);
                 outputs.push(self.zeros(name, self.states[state].elements(), Role::Optimizer));
             }
-            self.layer = layers[state.index()].unwrap_or(self.layer);
+            self.layer = self.owners.get(&state).copied().unwrap_or(self.layer);
             self.assign(&outputs, &[gradient, scale], |x| how.step(x[0] * x[1]));
         }
     }
@@ -157,16 +156,5 @@ impl Builder<'_> {
         self.compute(Domain::flat(1, &[scale, total]), |x| {
             x[0] * (limit / (x[1].unary(Unary::Sqrt) + 1e-6)).clamp(0.0, 1.0)
         })
-    }
-
-    /// For each state, the layer that reads it first.
-    fn first_readers(&self) -> Vec<Option<u32>> {
-        let mut layers = vec![None; self.states.iter().len()];
-        for node in &self.graph.nodes {
-            for state in node.inputs.iter().filter_map(|&id| self.graph.state(id)) {
-                layers[state.index()].get_or_insert(node.layer);
-            }
-        }
-        layers
     }
 }

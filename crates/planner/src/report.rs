@@ -1,6 +1,6 @@
 //! What a program costs, in all and by layer.
 
-use tightfit_graph::{Origin, Phase, StateId};
+use tightfit_graph::{Origin, Phase};
 use tightfit_program::{Addressing, Program, Space};
 
 use crate::schedule::{Arrival, Schedule};
@@ -25,8 +25,6 @@ pub struct Report {
 /// One layer's share. Sizes are in bytes, for the whole batch.
 #[derive(Clone, Debug, Default)]
 pub struct LayerReport {
-    /// The states that it is the first to read.
-    pub states: Vec<StateId>,
     /// What it computes that the backward pass reads.
     pub saved: u64,
     /// The gradients that it computes.
@@ -83,16 +81,9 @@ impl Report {
 
     fn add_values(&mut self, schedule: &Schedule) {
         let (problem, graph) = (schedule.problem, schedule.problem.graph);
-        let mut seen = vec![false; graph.values.len()];
         let mut saved = vec![false; graph.values.len()];
-        for node in &graph.nodes {
-            for &id in &node.inputs {
-                saved[id.index()] |= node.phase == Phase::Backward;
-                if !std::mem::replace(&mut seen[id.index()], true) {
-                    self.layers[node.layer as usize].states.extend(graph.state(id));
-                }
-            }
-        }
+        let backward = graph.nodes.iter().filter(|node| node.phase == Phase::Backward);
+        backward.flat_map(|node| &node.inputs).for_each(|id| saved[id.index()] = true);
         for node in &graph.nodes {
             let layer = &mut self.layers[node.layer as usize];
             for &id in node.outputs.iter().filter(|&&id| graph.value(id).origin == Origin::Computed)

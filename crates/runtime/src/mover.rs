@@ -7,12 +7,12 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use tightfit_files::ScratchFile;
 use tightfit_program::{Arena, BadOperands, Move, Space};
 
-use crate::pool::spin_until;
+use crate::threads::{spawn, spin_until};
 use crate::{Feed, RunError};
 
 /// Starting more than this blocks until one is done, which keeps the queue from allocating.
@@ -136,8 +136,7 @@ impl Mover {
             arena,
         });
         let served = Arc::clone(&shared);
-        let thread =
-            thread::Builder::new().name("tightfit-move".into()).spawn(move || served.serve())?;
+        let thread = spawn("tightfit-move", move || served.serve())?;
         Ok(Self { shared, thread: Some(thread) })
     }
 

@@ -10,16 +10,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use tightfit_kernels::Workers;
 
 use crate::float_mode::FlushToZero;
-
-/// Only the pages that kernels touch become resident, and they keep nothing large on the stack.
-const STACK_BYTES: usize = 1 << 20;
-/// Longer than the gap between two kernels, and short beside a wait for the disk.
-const PATIENCE: Duration = Duration::from_micros(200);
+use crate::threads::{spawn, spin_until};
 
 struct Job<'a> {
     tasks: usize,
@@ -76,23 +71,6 @@ impl Board {
     }
 }
 
-/// Polls for a short while, leaving the core to any thread that wants it.
-pub(crate) fn spin_until(mut done: impl FnMut() -> bool) -> bool {
-    let mut start = None;
-    loop {
-        for _ in 0..128 {
-            if done() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        if start.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-            return false;
-        }
-        thread::yield_now();
-    }
-}
-
 pub(crate) struct Pool {
     board: Arc<Board>,
     threads: Vec<JoinHandle<()>>,
@@ -106,9 +84,7 @@ impl Pool {
         let mut pool = Self { board, threads: Vec::new() };
         for worker in 1..workers {
             let board = Arc::clone(&pool.board);
-            let builder =
-                thread::Builder::new().name("tightfit-work".into()).stack_size(STACK_BYTES);
-            pool.threads.push(builder.spawn(move || board.serve(worker))?);
+            pool.threads.push(spawn("tightfit-work", move || board.serve(worker))?);
         }
         Ok(pool)
     }

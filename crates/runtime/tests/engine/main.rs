@@ -6,3 +6,4 @@ mod harness;
 mod identity;
 mod networks;
 mod planning;
+mod pytorch;

@@ -1,0 +1,143 @@
+"""PyTorch's side of the benchmark. Each job runs in a process of its own and prints JSON."""
+
+import gzip
+import json
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+THREADS = 2
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+PRETRAINED = "resnet18.a1_in1k"
+
+Batches = Iterable[tuple[torch.Tensor, torch.Tensor]]
+
+
+def build(name: str, classes: int | None = None) -> nn.Module:
+    if name == "pretrained":
+        import timm
+
+        return timm.create_model(PRETRAINED, pretrained=True, num_classes=classes)
+    if name == "resnet18":
+        import torchvision
+
+        return torchvision.models.resnet18()
+    return nn.Sequential(
+        *(nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()),
+        *(nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)),
+    )
+
+
+def export(name: str, path: str) -> dict[str, Any]:
+    shape = (1, 28, 28) if name == "lenet" else (3, 224, 224)
+    torch.onnx.export(
+        build(name),
+        (torch.zeros(2, *shape),),
+        path,
+        dynamo=False,
+        training=torch.onnx.TrainingMode.TRAINING,
+        do_constant_folding=False,
+        opset_version=17,
+        input_names=["x"],
+        output_names=["out"],
+        dynamic_axes={"x": {0: "batch"}, "out": {0: "batch"}},
+    )
+    return {}
+
+
+def train(model: nn.Module, optimizer: torch.optim.Optimizer, batches: Batches) -> list[float]:
+    """The seconds of each step, in channels-last mode, leaving out the loading of its batch."""
+    model.train()
+    seconds = []
+    for x, y in batches:
+        x = x.to(memory_format=torch.channels_last)
+        start = time.perf_counter()
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x), y).backward()
+        optimizer.step()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+@torch.no_grad()
+def accuracy(model: nn.Module, batches: Batches) -> float:
+    model.eval()
+    return float(torch.cat([model(x).argmax(1) == y for x, y in batches]).float().mean())
+
+
+def fashion(folder: str, split: str) -> tuple[torch.Tensor, torch.Tensor]:
+    def read(kind: str, header: int) -> torch.Tensor:
+        data = gzip.decompress((Path(folder) / f"{split}-{kind}-ubyte.gz").read_bytes())
+        return torch.from_numpy(np.frombuffer(data, np.uint8, offset=header).copy())
+
+    return read("images-idx3", 16).reshape(-1, 1, 28, 28), read("labels-idx1", 8).long()
+
+
+def lenet(folder: str) -> dict[str, Any]:
+    model = build("lenet").to(memory_format=torch.channels_last)
+    (x, y), (test_x, test_y) = fashion(folder, "train"), fashion(folder, "t10k")
+    order = (rows for _ in range(3) for rows in torch.randperm(len(x)).split(64))
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.002)
+    seconds = train(model, optimizer, ((x[rows] / 255, y[rows]) for rows in order))
+    tests = ((test_x[rows] / 255, test_y[rows]) for rows in torch.arange(len(test_x)).split(64))
+    return {"seconds": statistics.median(seconds), "val_accuracy": accuracy(model, tests)}
+
+
+def resnet18(data: str) -> dict[str, Any]:
+    model = build("resnet18").to(memory_format=torch.channels_last)
+    x, y = (torch.from_numpy(array) for array in np.load(data).values())
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+    seconds = train(model, optimizer, zip(x.split(32), y.split(32), strict=True))
+    return {"seconds": statistics.median(seconds[1:])}
+
+
+def photos(folder: Path, training: bool) -> Any:
+    from torchvision import datasets, transforms
+
+    steps = [transforms.Resize(224), transforms.CenterCrop(224)]
+    steps += [transforms.RandomHorizontalFlip()] * training
+    steps += [transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
+    data = datasets.ImageFolder(folder, transforms.Compose(steps))
+    return torch.utils.data.DataLoader(data, 32, shuffle=training)
+
+
+def finetune(folder: str, epochs: str, seed: str) -> dict[str, Any]:
+    torch.manual_seed(int(seed))
+    loader = photos(Path(folder) / "train", training=True)
+    model = build("pretrained", len(loader.dataset.classes)).to(memory_format=torch.channels_last)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.0005)
+    seconds = train(model, optimizer, (batch for _ in range(int(epochs)) for batch in loader))
+    share = accuracy(model, photos(Path(folder) / "val", training=False))
+    return {"seconds": statistics.median(seconds), "val_accuracy": share}
+
+
+def onnx_runtime(model: str, folder: str) -> dict[str, Any]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model)
+    batches = photos(Path(folder) / "val", training=False)
+    hits = [session.run(None, {"x": x.numpy()})[0].argmax(1) == y.numpy() for x, y in batches]
+    return {"val_accuracy": float(np.concatenate(hits).mean())}
+
+
+def peak_resident() -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) << 10 for line in lines if line.startswith("VmHWM:"))
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore")
+    torch.set_num_threads(THREADS)
+    torch.manual_seed(0)
+    jobs: list[Any] = [export, lenet, resnet18, finetune, onnx_runtime]
+    result = next(job for job in jobs if job.__name__ == sys.argv[1])(*sys.argv[2:])
+    print(json.dumps(result | {"peak_rss_bytes": peak_resident()}))

@@ -1,0 +1,50 @@
+//! Bad input gets one clear error, before any work.
+
+use std::fs;
+
+use crate::workspace::{PIXELS, Workspace};
+
+#[test]
+fn bad_input_is_named_and_nothing_is_written() {
+    let workspace = Workspace::new();
+    workspace.samples("label.npz", 12, |_, y| y[7] = 10.0);
+    workspace.samples("fraction.npz", 12, |_, y| y[2] = 0.5);
+    workspace
+        .arrays("narrow.npz", &[("x", &[2, 1, 28, 14], &[0.0; PIXELS]), ("y", &[2], &[0.0; 2])]);
+    workspace
+        .arrays("pairs.npz", &[("x", &[1, 1, 28, 28], &[0.0; PIXELS]), ("y", &[1, 2], &[0.0; 2])]);
+    for (whole, cut) in [("model.onnx", "cut.onnx"), ("data.npz", "cut.npz")] {
+        fs::write(workspace.path(cut), &workspace.read(whole)[..20_000]).unwrap();
+    }
+    let cases: [(&str, &[&str]); 17] = [
+        ("missing.onnx --data data.npz", &["missing.onnx"]),
+        ("cut.onnx --data data.npz", &["cut.onnx", "truncated"]),
+        ("model.onnx --data cut.npz", &["cut.npz", "truncated"]),
+        ("model.onnx --data label.npz", &["sample 7", "label 10", "--classes"]),
+        ("model.onnx --data data.npz --val fraction.npz", &["sample 2", "fraction.npz", "0.5"]),
+        ("model.onnx --data narrow.npz", &["narrow.npz", "14", "28"]),
+        ("model.onnx --data pairs.npz", &["labels of shape [2]", "[10]"]),
+        ("model.onnx --data data.npz --loss mse", &["shaped like the output"]),
+        ("model.onnx --data data.npz --class-weights 1,2", &["2 class weights for 10"]),
+        ("model.onnx --data data.npz --freeze backbone", &["'backbone' matches no weight"]),
+        ("model.onnx --data data.npz --freeze *", &["left to train"]),
+        ("model.onnx --data data.npz --batch 0", &["--batch"]),
+        ("model.onnx --data data.npz --lr nan", &["--lr"]),
+        ("model.onnx --data data.npz --optimizer adam --momentum 0.9", &["--betas"]),
+        ("model.onnx --data data.npz --patience 2", &["--val"]),
+        ("model.onnx --data data.npz --flip", &["for images"]),
+        ("model.onnx --data data.npz --input-shape 3,28,28", &["--input-shape", "[1, 28, 28]"]),
+    ];
+    for (arguments, words) in cases {
+        let document = workspace.fails(&format!("train {arguments} --out out"), 2, words);
+        assert!(document["error"].as_str().unwrap().contains(words[0]));
+        assert!(!workspace.path("out").exists(), "{arguments}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn swap_in_memory_is_refused() {
+    let line = "train model.onnx --data data.npz --swap-dir /dev/shm";
+    Workspace::new().fails(line, 2, &["/dev/shm", "--swap-dir"]);
+}

@@ -1,0 +1,8 @@
+//! The command line, used as a user would, on the demo's model.
+
+mod budget;
+mod errors;
+mod images;
+mod resuming;
+mod training;
+mod workspace;
