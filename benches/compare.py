@@ -116,7 +116,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--budgets", type=int, nargs="*", default=[256], metavar="MIB")
-    parser.add_argument("--photos", type=Path, help="holds train/CLASS/ and val/CLASS/")
+    parser.add_argument(
+        "--photos", type=Path, help="holds train/CLASS/ and val/CLASS/ [Fashion-MNIST]"
+    )
     parser.add_argument("--epochs", type=int, default=2, help="of fine-tuning")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
@@ -125,10 +127,11 @@ def main() -> None:
             bench.lenet(arguments.fashion)
         elif arguments.workload == "resnet18":
             bench.resnet18(arguments.budgets)
-        elif arguments.photos:
-            bench.finetune(arguments.photos, arguments.epochs)
         else:
-            parser.error("finetune needs --photos")
+            photos = arguments.photos or bench.scratch / "photos"
+            if not arguments.photos:
+                run_json([*PEER, "fashion_as_photos", arguments.fashion, photos])
+            bench.finetune(photos, arguments.epochs)
 
 
 if __name__ == "__main__":

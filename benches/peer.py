@@ -16,6 +16,8 @@ from torch import nn
 
 THREADS = 2
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+GARMENTS = ["top", "trouser", "pullover", "dress", "coat"]
+GARMENTS += ["sandal", "shirt", "sneaker", "bag", "boot"]
 PRETRAINED = "resnet18.a1_in1k"
 
 Batches = Iterable[tuple[torch.Tensor, torch.Tensor]]
@@ -100,6 +102,19 @@ def resnet18(data: str) -> dict[str, Any]:
     return {"seconds": statistics.median(seconds[1:])}
 
 
+def fashion_as_photos(folder: str, out: str) -> dict[str, Any]:
+    """Saves the first 1,000 images of each split as JPEG files, in a folder for each class."""
+    from PIL import Image
+
+    for split, name in [("train", "train"), ("t10k", "val")]:
+        x, y = fashion(folder, split)
+        for index in range(1000):
+            path = Path(out) / name / GARMENTS[y[index]] / f"{index}.jpg"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(x[index, 0].numpy()).save(path, quality=95)
+    return {}
+
+
 def photos(folder: Path, training: bool) -> Any:
     from torchvision import datasets, transforms
 
@@ -138,6 +153,6 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore")
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)
-    jobs: list[Any] = [export, lenet, resnet18, finetune, onnx_runtime]
+    jobs: list[Any] = [export, lenet, resnet18, fashion_as_photos, finetune, onnx_runtime]
     result = next(job for job in jobs if job.__name__ == sys.argv[1])(*sys.argv[2:])
     print(json.dumps(result | {"peak_rss_bytes": peak_resident()}))
