@@ -20,10 +20,10 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 import timm
 import torch
-import torchvision
+import torchvision  # type: ignore[import-untyped]
 from safetensors.numpy import load_file
 
 Array = npt.NDArray[np.float64]
@@ -75,7 +75,7 @@ def create(name: str) -> torch.nn.Module:
             module.p = 0.0
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter += 0.01 * torch.randn_like(parameter)
+            parameter.add_(0.01 * torch.randn_like(parameter))
     return model
 
 
@@ -107,7 +107,9 @@ def export(model: torch.nn.Module, x: torch.Tensor, style: Style, path: Path) ->
     torch.onnx.export(model, (example,), path, dynamo=style.dynamo, **options)  # type: ignore[arg-type]
 
 
-def train(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, training: bool) -> dict[str, Array]:
+def train(
+    model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, training: bool
+) -> dict[str, Array]:
     """The untrained output, the losses, and how far each tensor moved."""
     model = copy.deepcopy(model).to(x.dtype)
     start = copy.deepcopy(model.state_dict())
@@ -115,7 +117,7 @@ def train(model: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, training: bo
         results = {"output": model.eval()(x[:BATCH]).numpy()}
     optimizer = torch.optim.SGD(model.train(training).parameters(), lr=RATE)
     losses = []
-    for samples, labels in zip(x.split(BATCH), y.split(BATCH), strict=True):
+    for samples, labels in zip(torch.split(x, BATCH), torch.split(y, BATCH), strict=True):
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(samples), labels)
         torch.autograd.backward(loss)
@@ -152,7 +154,9 @@ def prepare(name: str, style: Style, folder: Path) -> None:
 
 
 def call(*words: object) -> None:
-    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [str(word) for word in words], capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise Mismatch(f"`{words[1]}` exited {done.returncode}: {done.stderr.strip()[-400:]}")
 
@@ -211,7 +215,9 @@ def main() -> int:
     parser.add_argument("binary", type=Path)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--style", choices=STYLES, action="append", help="default: all")
-    parser.add_argument("--cache", type=Path, help="keeps exports and PyTorch's results for next time")
+    parser.add_argument(
+        "--cache", type=Path, help="keeps exports and PyTorch's results for next time"
+    )
     arguments = parser.parse_args()
     passed = failed = 0
     for name in arguments.models:

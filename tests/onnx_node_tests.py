@@ -32,7 +32,11 @@ OLDEST_OPSET = 9
 # What may be refused: a pattern for the test's name, words of the message, and the reason.
 EXPECTED_REFUSALS = [
     ("_3d", "windows over 3 axes", "convolution and max pooling are 1-D and 2-D"),
-    ("_mask|_argmax_|batchnorm.*training", "an output of node", "optional outputs are not computed"),
+    (
+        "_mask|_argmax_|batchnorm.*training",
+        "an output of node",
+        "optional outputs are not computed",
+    ),
     ("gathernd|scatternd", "is not supported", "indexing has no batch_dims and no reductions"),
     ("", "is empty", "tensors of the graph cannot be empty"),
     ("_empty|_zero_", "batch axis", "the same, reported from the first attempt, sample by sample"),
@@ -104,7 +108,9 @@ def as_array(value: object) -> Array:
 def is_plain(value: object) -> bool:
     """Whether it is a tensor of numbers in a type that an .npz file can hold."""
     is_tensor = isinstance(value, np.ndarray | np.generic | onnx.TensorProto | int | float)
-    return is_tensor and as_array(value).dtype.isbuiltin == 1 and as_array(value).dtype.kind in "biuf"
+    return (
+        is_tensor and as_array(value).dtype.isbuiltin == 1 and as_array(value).dtype.kind in "biuf"
+    )
 
 
 def prepare(case: TestCase, folder: Path) -> None:
@@ -131,7 +137,9 @@ def prepare(case: TestCase, folder: Path) -> None:
             graph.initializer.append(onnx.numpy_helper.from_array(array, declared.name))
     if not data:
         data["unused"] = np.zeros(1, np.float32)
-        graph.input.append(onnx.helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [1]))
+        graph.input.append(
+            onnx.helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [1])
+        )
     onnx.save(model, folder / "model.onnx")
     np.savez(folder / "in.npz", allow_pickle=False, **data)
 
@@ -142,7 +150,7 @@ def run(binary: Path, case: TestCase) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         prepare(case, folder)
-        command = [binary.resolve(), "run", "model.onnx", "--input", "in.npz", "--output", "out.npz"]
+        command = [str(binary), "run", "model.onnx", "--input", "in.npz", "--output", "out.npz"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         message = " ".join(done.stderr.split())
         if done.returncode == BAD_INPUT:
@@ -167,7 +175,7 @@ def difference(got: Array, want: Array, case: TestCase) -> str:
 def cases(supported: set[str]) -> Iterator[TestCase]:
     """The tests of tensors that use supported operators alone."""
     with warnings.catch_warnings(action="ignore"):
-        everything = collect_testcases(None)  # type: ignore[arg-type]
+        everything = collect_testcases(None)
     for case in everything:
         if case.model is None or case.data_sets is None:
             continue
@@ -190,7 +198,7 @@ def cases(supported: set[str]) -> Iterator[TestCase]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    binary = parser.parse_args().binary
+    binary = parser.parse_args().binary.resolve()
     supported = {"Constant", *re.findall(r'^    \("(\w+)",', TABLE.read_text(), re.MULTILINE)}
     with ThreadPoolExecutor(2) as pool:
         outcomes = list(pool.map(lambda case: run(binary, case), cases(supported)))

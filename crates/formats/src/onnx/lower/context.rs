@@ -19,7 +19,6 @@ pub(in crate::onnx) struct Context<'a, 's> {
     /// The batch size that the model's constants may assume.
     pub(super) baked_batch: Option<usize>,
     pub(super) findings: Findings,
-    pub(super) warnings: Vec<String>,
     pub(super) current: Current<'a>,
     tensors: ByName<Option<u32>>,
     values: ByName<Option<Box<Value>>>,
@@ -51,7 +50,6 @@ impl<'a, 's> Context<'a, 's> {
             options,
             baked_batch: model.baked_batch().filter(|_| !options.whole),
             findings: Findings::default(),
-            warnings: model.warnings.clone(),
             current: Current::default(),
             tensors: model.tensor_indices(),
             values: model.names.table(None),
@@ -228,12 +226,6 @@ impl<'a, 's> Context<'a, 's> {
             None => refuse!("it has the batch size baked in; export with a dynamic batch axis"),
         }
         Ok(())
-    }
-
-    pub(super) fn warn(&mut self, warning: &str) {
-        if self.warnings.iter().all(|earlier| earlier != warning) {
-            self.warnings.push(warning.into());
-        }
     }
 }
 

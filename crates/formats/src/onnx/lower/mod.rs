@@ -20,7 +20,7 @@ use self::value::Flow;
 use super::export::{Batch, Findings};
 use super::names::{ByName, Name};
 use super::stored::{Contents, Kind};
-use super::syntax::Declared;
+use super::syntax::{Declared, Node};
 use super::{Imported, Model, Options, Switch};
 use crate::error::{Result, require};
 
@@ -62,14 +62,32 @@ pub(super) fn lower(
         let tensor = tensor.map_err(|fault| fault.within(&format!("output '{name}'")))?;
         outputs.push((name.to_owned(), tensor));
     }
-    let has_norm = model.nodes.iter().any(|n| n.on_data && model.op(n) == "BatchNormalization");
-    if options.batch_statistics == Switch::On && !has_norm {
-        cx.warn(
-            "batch statistics change nothing, since the model has no BatchNormalization; exporters \
-             fold it into the weights unless told not to",
-        );
+    let mut warnings = model.warnings.clone();
+    warnings.extend(warning_on_statistics(model, options.batch_statistics).map(String::from));
+    Ok((Imported { outputs, warnings }, cx.findings))
+}
+
+/// Where BatchNorm will not do what the user probably expects.
+fn warning_on_statistics(model: &Model, switch: Switch) -> Option<&'static str> {
+    let mut norms =
+        model.nodes.iter().filter(|n| n.on_data && model.op(n) == "BatchNormalization").peekable();
+    let drops =
+        |node: &Node| node.steady.is_some() || model.op(node) == "Dropout" && node.inputs.len() > 2;
+    match (switch, norms.peek().is_some()) {
+        (Switch::On, false) => Some(
+            "--batch-norm train changes nothing, since the model has no BatchNormalization; \
+             exporters fold it into the weights unless told not to",
+        ),
+        (Switch::AsExported, true)
+            if model.nodes.iter().any(drops) && norms.all(|norm| norm.outputs.len() == 1) =>
+        {
+            Some(
+                "the model has dropout, but its BatchNormalization was exported in inference mode; \
+             pass --batch-norm train to use batch statistics",
+            )
+        }
+        _ => None,
     }
-    Ok((Imported { outputs, warnings: cx.warnings }, cx.findings))
 }
 
 fn add_input(cx: &mut Context, column: usize, input: &Declared) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::onnx::Model;
 use crate::onnx::stored::{Contents, Purpose, Stored};
 
 /// How the names start that exporters make up.
-const MADE_UP: [&str; 4] = ["val_", "onnx::", "/", "scalar_tensor"];
+const MADE_UP: [&str; 3] = ["val_", "const_", "scalar_tensor"];
 const WORDS_FOR_WEIGHTS: [&str; 7] = ["weight", "bias", "gain", "gamma", "beta", "alpha", "embed"];
 const WORDS_FOR_BUFFERS: [&str; 2] = ["running_", "mask"];
 
@@ -37,7 +37,8 @@ pub(super) fn purpose(
     let name = &model.names[tensor.name];
     let is_made_up = || {
         MADE_UP.iter().any(|start| name.starts_with(start))
-        || name.bytes().all(|byte| byte.is_ascii_digit())
+        || name.contains(['/', ':'])
+|| name.bytes().all(|byte| byte.is_ascii_digit())
 // An exporter that leaves notes does so on all of the module's own tensors.
 || model.tensors.iter().any(|other| other.noted.is_some())
     };

@@ -67,7 +67,8 @@ fn shape_arithmetic_may_use_an_open_batch() {
         ("s = Concat n rest axis=0; y = Reshape x s", &[24]),
         ("s = Constant value_ints=[0,2,-1]; y = Reshape x s", &[2, 12]),
         (
-            "m = Mul n two; s = Concat m rest axis=0; a = Reshape x s; t = Shape x; y = Reshape a t",
+            "m = Mul n two; s = Concat m rest axis=0; a = Reshape x s;
+             t = Shape x; y = Reshape a t",
             &[6, 4],
         ),
         ("a = Size x; b = Div a n; s = Concat rest b axis=0; y = Reshape x s", &[24]),
@@ -95,7 +96,8 @@ fn indices_that_count_through_the_batch_move_nothing() {
 
     let counted = |step: i64| {
         flat(ANY).integers("offsets", &[1, 3], &[0, 1, 2]).nodes(&format!(
-            "zero = Constant value_int=0; one = Constant value_int=1; step = Constant value_int={step};
+            "zero = Constant value_int=0; one = Constant value_int=1;
+             step = Constant value_int={step};
              shape = Shape x; n = Gather shape zero; r = Range zero n one; m = Mul r step;
              u = Unsqueeze m axes=[1]; i = Add offsets u; y = Gather a i"
         ))

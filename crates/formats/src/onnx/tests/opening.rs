@@ -175,7 +175,8 @@ fn the_heap_stays_within_its_bound() {
         let (before, name) =
             (format!("/a/rather/long/name/{n}"), format!("/a/rather/long/name/{}", n + 1));
         sketch.weight(&format!("w{n}"), &[64, 64]).nodes(&format!(
-            "s{n} = Constant value_ints=[1,64]; r{n} = Reshape {before} s{n}; {name} = MatMul r{n} w{n}"
+            "s{n} = Constant value_ints=[1,64]; r{n} = Reshape {before} s{n};
+             {name} = MatMul r{n} w{n}"
         ))
     };
     let sketch =

@@ -39,7 +39,8 @@ fn with_everything() -> Sketch {
              e = Mul d layer_scale; f = Mul e attention.scale; g = Mul f block.skipinit_gain;
              h = Div g val_1; i = InstanceNormalization h val_5 val_6; j = Clip i _ limit;
              scales = Concat scales.outer scales.inner axis=0; k = Resize j _ scales;
-             l = Add k causal_mask; p = Pow l pool.p; m = Flatten p; n = MatMul m val_3; y = Add n val_4",
+             l = Add k causal_mask; p = Pow l pool.p; m = Flatten p;
+             n = MatMul m val_3; y = Add n val_4",
         )
 }
 
@@ -109,6 +110,15 @@ fn switches_override_the_exported_mode() {
         let built = super::sketch::Opened::new(&bytes).unwrap().build(switch).unwrap();
         assert_eq!((built.updates_statistics(), built.is_random()), (trains, trains), "{switch:?}");
     }
+}
+
+#[test]
+fn a_mode_that_is_probably_not_meant_gets_a_warning() {
+    let folded = Sketch::new(&[ANY, 2]).nodes("y = Relu x").open().build(Switch::On).unwrap();
+    assert!(folded.warnings[0].contains("no BatchNormalization"));
+    let sketch = Sketch::new(&[ANY, 2]).weight("w", &[2]).integers("on", &[], &[1]);
+    let mixed = sketch.nodes("a = BatchNormalization x w w w w; y = Dropout a _ on").build();
+    assert!(mixed.warnings.iter().any(|warning| warning.contains("pass --batch-norm train")));
 }
 
 #[test]

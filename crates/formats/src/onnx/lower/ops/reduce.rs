@@ -14,8 +14,8 @@ use crate::onnx::stored::Kind;
 /// Reduces a tensor over axes, which stay with extent 1.
 type Reduction = fn(&mut Builder, &Tensor, &[usize]) -> graph::Result<Tensor>;
 
-/// The most positions that float32 counts exactly.
-const MAX_POSITIONS: usize = 1 << 24;
+/// The longest axis to search, since its positions are a table in memory.
+const MAX_POSITIONS: usize = 1 << 16;
 
 pub(super) fn reduce(cx: &mut Context, reduction: Reduction) -> Result<Value> {
     let x = cx.flow(0)?;
