@@ -17,13 +17,14 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 import timm
 import torch
-import torchvision  # type: ignore[import-untyped]
+import torchvision
 from safetensors.numpy import load_file
 
 Array = npt.NDArray[np.float64]
@@ -94,7 +95,7 @@ def settle_statistics(model: torch.nn.Module, x: torch.Tensor) -> None:
 def export(model: torch.nn.Module, x: torch.Tensor, style: Style, path: Path) -> None:
     """Tracing in training mode moves the running statistics, in the file and in `model` alike."""
     model.train(style.training)
-    options: dict[str, object] = {"input_names": ["x"], "output_names": ["out"], "verbose": False}
+    options: dict[str, Any] = {"input_names": ["x"], "output_names": ["out"], "verbose": False}
     if style.dynamo and style.baked_batch is None:
         options["dynamic_shapes"] = ({0: torch.export.Dim("batch")},)
     elif style.baked_batch is None:
@@ -104,7 +105,7 @@ def export(model: torch.nn.Module, x: torch.Tensor, style: Style, path: Path) ->
     elif style.training:
         options |= {"training": torch.onnx.TrainingMode.TRAINING, "do_constant_folding": False}
     example = x[: style.baked_batch or BATCH]
-    torch.onnx.export(model, (example,), path, dynamo=style.dynamo, **options)  # type: ignore[arg-type]
+    torch.onnx.export(model, (example,), path, dynamo=style.dynamo, **options)
 
 
 def train(
@@ -230,7 +231,7 @@ def main() -> int:
                     compare(arguments.binary.resolve(), STYLES[label], folder, Path(scratch))
                     passed += 1
                     print(f"ok    {name} {label}", flush=True)
-                except Exception as error:  # A failed export fails its case, not the run.
+                except (Mismatch, RuntimeError) as error:  # The exporters raise the latter.
                     failed += 1
                     print(f"FAIL  {name} {label}: {str(error)[:500]}", flush=True)
     print(f"{passed} passed, {failed} failed")

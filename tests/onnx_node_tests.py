@@ -57,14 +57,11 @@ NOT_COMPARABLE = [
 # rows of 6, and its result.
 SAMPLE = np.arange(60_000, dtype=np.float32).reshape(-1, 6)
 MOMENTS = "m = ReduceMean(r) d = Sub(r, m) q = Mul(d, d) v = ReduceMean(q) y = Concat<axis=1>(m, v)"
+PIECES = "n = Constant<value_int=4>() s = SplitToSequence<axis=1>(x, n)"
 OWN_CASES = {
     "uniform": (f"r = RandomUniformLike<low=1.0, high=7.0>(x) {MOMENTS}", np.array([[4.0, 3.0]])),
     "normal": (f"r = RandomNormalLike<mean=3.0, scale=2.0>(x) {MOMENTS}", np.array([[3.0, 4.0]])),
-    "pieces": (
-        "n = Constant<value_int=4>() s = SplitToSequence<axis=1>(x, n)"
-        " i = Constant<value_int=-1>() y = SequenceAt(s, i)",
-        SAMPLE[:, 4:],
-    ),
+    "pieces": (f"{PIECES} i = Constant<value_int=-1>() y = SequenceAt(s, i)", SAMPLE[:, 4:]),
 }
 # Five standard errors of the variance of that many normal draws.
 SAMPLING_TOLERANCE = 5 * (2 / SAMPLE.size) ** 0.5

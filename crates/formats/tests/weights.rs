@@ -67,7 +67,10 @@ fn uniform_draws_depend_on_seed_and_name_alone() {
 
 #[test]
 fn the_layout_is_the_specified_one() {
-    let header = r#"{"a\"":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},"b":{"dtype":"F32","shape":[],"data_offsets":[8,12]}}   "#;
+    let header = concat!(
+        r#"{"a\"":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},"#,
+        r#""b":{"dtype":"F32","shape":[],"data_offsets":[8,12]}}   "#
+    );
     let expected = file_of(header, [0f32, 1.0, -1.0].map(f32::to_le_bytes).as_flattened());
     let written = saved(&states(&[("a\"", &[2]), ("b", &[])]));
     assert_eq!(header.len() % 8, 0);

@@ -138,7 +138,8 @@ fn old_opsets_show_training_by_their_outputs() {
 #[test]
 fn weight_standardisation_is_the_same_in_inference() {
     let sketch = Sketch::new(&[ANY, 4]).weight("w", &[1, 4, 3]).weight("gain", &[4]).nodes(
-        "z = ReduceMean w axes=[0,2] keepdims=0; s = BatchNormalization w gain z z z training_mode=1;
+        "z = ReduceMean w axes=[0,2] keepdims=0;
+         s = BatchNormalization w gain z z z training_mode=1;
          m = Squeeze s axes=[0]; y = MatMul x m",
     );
     let built = sketch.open().build(Switch::Off).unwrap();
