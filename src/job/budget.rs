@@ -137,7 +137,6 @@ impl Blueprint<'_> {
         peak += if cache_data { cache } else { 0 };
         let Self { mut graphs, states, batch, .. } = self;
         let layers = graphs.swap_remove(0).layers;
-        let minimum = minimum.map(|bytes| bytes.min(peak));
         Ok(Fitted {
             plan,
             states,

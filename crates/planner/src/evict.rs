@@ -39,16 +39,20 @@ impl<'a> Attempt<'a> {
         peaks.chain([schedule.resident_bytes + self.room_for_others.unwrap_or(0)]).collect()
     }
 
-    /// Adds cuts until no stage needs more than `cap`, and tells whether that was reached.
-    pub(crate) fn fit(&self, cuts: &mut Cuts, cap: u64) -> bool {
+    /// Adds cuts until no stage needs more than `cap`, and returns the seconds of a run, unless
+    /// that is out of reach or slower than `to_beat`.
+    pub(crate) fn fit(&self, cuts: &mut Cuts, cap: u64, to_beat: f64) -> Option<f64> {
         let nodes = self.problem.graph.nodes.len();
         loop {
             let schedule = self.schedule(cuts);
-            let profile = self.profile(&schedule);
-            let (peak, bytes) =
-                (0u32..).zip(&profile).max_by_key(|(_, bytes)| **bytes).expect("not empty");
-            if *bytes <= cap || schedule.calls.len() > MAX_CALLS_PER_NODE * nodes {
-                return *bytes <= cap;
+            let (profile, loads) = (self.profile(&schedule), schedule.loads());
+            let seconds = schedule.seconds(&loads);
+            if seconds > to_beat || schedule.calls.len() > MAX_CALLS_PER_NODE * nodes {
+                return None;
+            }
+            let (peak, &bytes) = (0u32..).zip(&profile).max_by_key(|(_, bytes)| **bytes)?;
+            if bytes <= cap {
+                return Some(seconds);
             }
             let excess = bytes - cap;
             let crowded = profile.iter().scan(0, |count, &bytes| {
@@ -57,7 +61,7 @@ impl<'a> Attempt<'a> {
             });
             let crowded = [0].into_iter().chain(crowded).collect();
             let chooser = Chooser {
-                loads: schedule.loads(),
+                loads,
                 schedule: &schedule,
                 cuts,
                 peak,
@@ -66,7 +70,7 @@ impl<'a> Attempt<'a> {
             };
             let mut options = chooser.options(self.room_for_others.is_some());
             if options.is_empty() {
-                return false;
+                return None;
             }
             options.sort_by(|a, b| a.price.total_cmp(&b.price));
             // Prices go stale as cuts are made, so only a large excess is met several at a time.
@@ -85,7 +89,7 @@ impl<'a> Attempt<'a> {
     /// Takes back the cuts that later ones have made needless, largest first.
     pub(crate) fn relax(&self, cuts: &mut Cuts, cap: u64) {
         let schedule = self.schedule(cuts);
-        let (mut profile, mut seconds) = (self.profile(&schedule), schedule.seconds());
+        let (mut profile, mut seconds) = (self.profile(&schedule), schedule.seconds(&schedule.loads()));
         let gap =
             |stay: &Stay| Some((stay.value, schedule.stays[stay.previous?].last(), stay.first()));
         let mut gaps: Vec<_> = schedule.stays.iter().filter_map(gap).collect();
@@ -100,7 +104,7 @@ impl<'a> Attempt<'a> {
             let mut trial = cuts.clone();
             trial.mend(value, after, until);
             let mended = self.schedule(&trial);
-            let (new_profile, new_seconds) = (self.profile(&mended), mended.seconds());
+            let (new_profile, new_seconds) = (self.profile(&mended), mended.seconds(&mended.loads()));
             if new_seconds < seconds && new_profile.iter().all(|&bytes| bytes <= cap) {
                 (*cuts, profile, seconds) = (trial, new_profile, new_seconds);
             }

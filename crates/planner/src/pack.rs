@@ -6,6 +6,8 @@ use crate::schedule::Buffer;
 
 /// How often the buffers that stick out are moved to the front of the order.
 const ROUNDS: usize = 6;
+/// That is done less often for many buffers: at most this many are placed again.
+const MAX_REPLACEMENTS: usize = 12_000;
 
 pub(crate) struct Packing {
     pub offsets: Vec<u64>,
@@ -27,7 +29,8 @@ pub(crate) fn pack(buffers: &[Buffer], base: u64, goal: u64) -> Packing {
         order
     });
     let mut best = Packing { offsets: Vec::new(), height: u64::MAX };
-    for turn in 0..ROUNDS * orders.len() {
+    let turns = orders.len() + (MAX_REPLACEMENTS / buffers.len().max(1)).min(ROUNDS * orders.len());
+    for turn in 0..turns {
         let order = &mut orders[turn % keys.len()];
         let packing = first_fit(buffers, order, base);
         let limit = goal.max(packing.height - (packing.height - base) / 16);
@@ -66,7 +69,7 @@ fn first_fit(buffers: &[Buffer], order: &[usize], base: u64) -> Packing {
             }
             placed[window].push(index as u32);
         }
-        taken.sort_unstable();
+        taken.sort_unstable_by_key(|&(start, _)| start);
         let mut offset = base.next_multiple_of(buffer.alignment);
         for &(start, bytes) in &taken {
             if offset + buffer.bytes <= start {

@@ -2,6 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use smallvec::{SmallVec, smallvec};
 use tightfit_graph::{Origin, StateId, ValueId};
 
 use crate::cost::{self, Load};
@@ -37,7 +38,7 @@ pub(crate) struct Stay {
     pub value: ValueId,
     pub arrival: Arrival,
     /// The stages that use it, in order.
-    pub uses: Vec<u32>,
+    pub uses: SmallVec<[u32; 4]>,
     /// The first and last calls that use it.
     pub calls: RangeInclusive<usize>,
     /// The stage that writes it, unless that only recomputes it.
@@ -174,9 +175,9 @@ impl<'a> Schedule<'a> {
             );
         };
         let cut = cuts.between(id, self.stays[latest].last(), stage).filter(|_| !resident);
-        let replay = self.replayable(id, stage).filter(|_| depth < MAX_REPLAY_DEPTH);
-        match (cut, replay) {
-            (Some(Return::Recompute), Some(node)) => self.call(node, stage, cuts, depth + 1),
+        let replays = cut == Some(Return::Recompute) && depth < MAX_REPLAY_DEPTH;
+        match (cut, replays.then(|| self.replayable(id, stage)).flatten()) {
+            (_, Some(node)) => self.call(node, stage, cuts, depth + 1),
             (Some(_), _) if self.is_loadable(id) => self.begin(id, stage, Arrival::Loaded(stage)),
             _ if self.stays[latest].last() == stage => {}
             _ => self.stays[latest].uses.push(stage),
@@ -185,7 +186,7 @@ impl<'a> Schedule<'a> {
 
     fn begin(&mut self, value: ValueId, stage: u32, arrival: Arrival) {
         let previous = self.latest[value.index()].replace(self.stays.len());
-        let (uses, calls) = (vec![stage], usize::MAX..=usize::MAX);
+        let (uses, calls) = (smallvec![stage], usize::MAX..=usize::MAX);
         self.stays.push(Stay { value, arrival, uses, calls, written: None, store: None, previous });
     }
 
@@ -357,8 +358,8 @@ impl<'a> Schedule<'a> {
         loads
     }
 
-    pub(crate) fn seconds(&self) -> f64 {
-        let stages = self.loads().into_iter().zip(self.stages);
+    pub(crate) fn seconds(&self, loads: &[Load]) -> f64 {
+        let stages = loads.iter().zip(self.stages);
         stages.map(|(load, stage)| load.seconds(stage.tiles, self.lookahead)).sum()
     }
 }

@@ -15,9 +15,14 @@ use crate::{Job, Plan, stage};
 
 /// Stages are tried with these fractions of the budget, as shifts, and then with one node each.
 const STAGE_SHARES: [u32; 6] = [0, 1, 2, 3, 4, 6];
-const AUTOMATIC_LOOKAHEADS: [u32; 4] = [4, 2, 1, 0];
+/// Stages are compared at this depth, and then the best is tried at twice it and below.
+const USUAL_LOOKAHEAD: u32 = 2;
+/// A draft this much slower than the best may still win once both are packed.
+const RIVAL: f64 = 1.15;
+/// Packing another draft is worth its time only for this share of the best's.
+const CLEARLY: f64 = 0.98;
 /// How often a schedule that does not pack is made smaller.
-const SHRINKS: usize = 8;
+const SHRINKS: u64 = 8;
 /// Without a disk, the smallest budget is sought by halving an interval this many times.
 const BISECTIONS: usize = 7;
 
@@ -42,7 +47,7 @@ impl Solution {
             program,
             on_disk: cuts.on_disk.clone(),
             resident_bytes: schedule.resident_bytes,
-            seconds: schedule.seconds(),
+            seconds: schedule.seconds(&schedule.loads()),
         }
     }
 
@@ -126,45 +131,75 @@ fn solve(
     let mut stagings: Vec<_> = limits.map(|limit| stage::cut(problem, limit)).collect();
     stagings.dedup();
     let uncut = Cuts::none(problem, on_disk);
-    let best_of = |lookaheads: &[u32]| {
-        let mut best: Option<Solution> = None;
+    let halves = |depth| std::iter::successors(Some(depth), |&n: &u32| (n > 0).then_some(n / 2));
+    let drafts_at = |lookahead| {
+        let mut drafts: Vec<Draft> = Vec::new();
         for stages in &stagings {
-            for &lookahead in lookaheads {
-                let attempt = Attempt { problem, stages, lookahead, room_for_others };
-                let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.seconds);
-                best = improve(&attempt, uncut.clone(), budget, to_beat).or(best);
-            }
+            let to_beat = drafts.iter().map(|draft| draft.seconds).fold(f64::INFINITY, f64::min);
+            let attempt = Attempt { problem, stages, lookahead, room_for_others };
+            drafts.extend(Draft::new(attempt, &uncut, budget, to_beat * RIVAL));
         }
-        best
+        drafts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        drafts
     };
-    match problem.job.lookahead {
-        None => best_of(&AUTOMATIC_LOOKAHEADS),
-        Some(depth) => {
-            let mut depths = std::iter::successors(Some(depth), |&n| (n > 0).then_some(n / 2));
-            depths.find_map(|depth| best_of(&[depth]))
-        }
+    if let Some(depth) = problem.job.lookahead {
+        return halves(depth).find_map(|depth| best_of(drafts_at(depth), budget));
     }
+    halves(USUAL_LOOKAHEAD).find_map(|depth| {
+        let mut drafts = drafts_at(depth);
+        let (leader, to_beat) = drafts.first().map(|draft| (draft.attempt, draft.seconds * RIVAL))?;
+        let others = halves(2 * USUAL_LOOKAHEAD).filter(|&other| other != depth);
+        let others = others.map(|lookahead| Attempt { lookahead, ..leader });
+        drafts.extend(others.filter_map(|attempt| Draft::new(attempt, &uncut, budget, to_beat)));
+        drafts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        best_of(drafts, budget)
+    })
 }
 
-/// A program within `budget`, if this attempt gives one that is faster than `to_beat`.
-fn improve(attempt: &Attempt, mut cuts: Cuts, budget: u64, to_beat: f64) -> Option<Solution> {
-    // Cuts only add time, though taking some back may win a little of it again.
-    let promising = |cuts: &Cuts, slack: f64| attempt.schedule(cuts).seconds() < to_beat * slack;
-    let mut cap = budget;
-    for shrink in 0..SHRINKS {
-        if !promising(&cuts, 1.0) || !attempt.fit(&mut cuts, cap) || !promising(&cuts, 1.1) {
-            return None;
+/// Packs drafts, fastest first, for as long as one could clearly beat the best so far.
+fn best_of(drafts: Vec<Draft>, budget: u64) -> Option<Solution> {
+    let mut best: Option<Solution> = None;
+    for draft in drafts {
+        let to_beat = best.as_ref().map_or(f64::INFINITY, |best| best.seconds * CLEARLY);
+        if draft.seconds < to_beat {
+            best = draft.pack(budget, to_beat).or(best);
         }
-        attempt.relax(&mut cuts, cap);
-        let solution = Solution::new(attempt, &cuts, budget);
-        let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
-        let bytes = solution.bytes().max(others + solution.program.code_bytes());
-        if bytes <= budget {
-            return (solution.seconds < to_beat).then_some(solution);
-        }
-        // Holes come and go with each change, so aim for half the overshoot, and more each time.
-        let live = attempt.profile(&attempt.schedule(&cuts)).into_iter().max()?;
-        cap = live.checked_sub(((bytes - budget) * (shrink as u64 + 2)).div_ceil(4))?;
     }
-    None
+    best
+}
+
+/// Cuts with which the live buffers fit. Whether they can be packed is not known yet.
+struct Draft<'a> {
+    attempt: Attempt<'a>,
+    cuts: Cuts,
+    seconds: f64,
+}
+
+impl<'a> Draft<'a> {
+    fn new(attempt: Attempt<'a>, uncut: &Cuts, budget: u64, to_beat: f64) -> Option<Self> {
+        let mut cuts = uncut.clone();
+        let seconds = attempt.fit(&mut cuts, budget, to_beat)?;
+        Some(Self { attempt, cuts, seconds })
+    }
+
+    /// Cuts more until the packed program is within `budget`, unless that is too slow.
+    fn pack(self, budget: u64, to_beat: f64) -> Option<Solution> {
+        let Self { attempt, mut cuts, .. } = self;
+        let mut cap = budget;
+        for shrink in 0..SHRINKS {
+            attempt.relax(&mut cuts, cap);
+            let solution = Solution::new(&attempt, &cuts, budget);
+            let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
+            let bytes = solution.bytes().max(others + solution.program.code_bytes());
+            if bytes <= budget {
+                return (solution.seconds < to_beat).then_some(solution);
+            }
+            // Holes come and go with each change, so aim for part of the overshoot, and for more
+            // each time.
+            let live = solution.report.live_bytes.max(others);
+            cap = live.checked_sub(((bytes - budget) * (shrink + 3)).div_ceil(4))?;
+            attempt.fit(&mut cuts, cap, to_beat * RIVAL)?;
+        }
+        None
+    }
 }
