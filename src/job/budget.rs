@@ -28,8 +28,6 @@ const THREAD: u64 = 96 * KIB;
 /// An op, its layer's name and report, and the holes that planning leaves in the heap.
 const HELD_BY_NODE: u64 = 1024;
 const HELD_BY_STATE: u64 = 512;
-/// The graphs and the planner's tables. Without swap, long replays make those larger.
-const PLANNING_BY_NODE: [u64; 2] = [8 * KIB, 3 * KIB];
 /// Open beside the data: the swap file, and a file that is being loaded or saved with its source.
 const FILES: u64 = 3;
 /// Samples this small are slow to fetch one by one, so they are kept in memory if there is room.
@@ -175,7 +173,7 @@ impl Blueprint<'_> {
         }
         let data: u64 = needs.iter().map(|needs| needs.running).sum();
         let decoding = needs.iter().map(|needs| needs.preparing - needs.running).max().unwrap_or(0);
-        let planning = nodes * PLANNING_BY_NODE[usize::from(job.swap)];
+        let planning = job.heap_bytes();
         // Where direct I/O does not work, the file that is being written holds some page cache.
         let files = FILES * tightfit_files::HEAP_BYTES as u64 + tightfit_files::CACHE_BYTES as u64;
         Overhead {

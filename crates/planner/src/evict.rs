@@ -8,8 +8,6 @@ use crate::problem::{PAGE, Problem};
 use crate::schedule::{Arrival, Schedule, Stay, resident_size};
 use crate::stage::Stage;
 
-/// A plan with more calls than this for each node is given up, so that replay cannot explode.
-const MAX_CALLS_PER_NODE: usize = 16;
 /// How long a chain of recomputations one decision may add.
 const MAX_CHAIN: u32 = 64;
 /// How many cuts are tried for taking back, at most.
@@ -47,7 +45,7 @@ impl<'a> Attempt<'a> {
             let schedule = self.schedule(cuts);
             let (profile, loads) = (self.profile(&schedule), schedule.loads());
             let seconds = schedule.seconds(&loads);
-            if seconds > to_beat || schedule.calls.len() > MAX_CALLS_PER_NODE * nodes {
+            if seconds > to_beat || schedule.operands.len() > self.problem.max_operands {
                 return None;
             }
             let (peak, &bytes) = (0u32..).zip(&profile).max_by_key(|(_, bytes)| **bytes)?;
@@ -60,14 +58,7 @@ impl<'a> Attempt<'a> {
                 Some(*count)
             });
             let crowded = [0].into_iter().chain(crowded).collect();
-            let chooser = Chooser {
-                loads,
-                schedule: &schedule,
-                cuts,
-                peak,
-                excess,
-                crowded,
-            };
+            let chooser = Chooser { loads, schedule: &schedule, cuts, peak, excess, crowded };
             let mut options = chooser.options(self.room_for_others.is_some());
             if options.is_empty() {
                 return None;
@@ -89,7 +80,8 @@ impl<'a> Attempt<'a> {
     /// Takes back the cuts that later ones have made needless, largest first.
     pub(crate) fn relax(&self, cuts: &mut Cuts, cap: u64) {
         let schedule = self.schedule(cuts);
-        let (mut profile, mut seconds) = (self.profile(&schedule), schedule.seconds(&schedule.loads()));
+        let (mut profile, mut seconds) =
+            (self.profile(&schedule), schedule.seconds(&schedule.loads()));
         let gap =
             |stay: &Stay| Some((stay.value, schedule.stays[stay.previous?].last(), stay.first()));
         let mut gaps: Vec<_> = schedule.stays.iter().filter_map(gap).collect();
@@ -104,7 +96,8 @@ impl<'a> Attempt<'a> {
             let mut trial = cuts.clone();
             trial.mend(value, after, until);
             let mended = self.schedule(&trial);
-            let (new_profile, new_seconds) = (self.profile(&mended), mended.seconds(&mended.loads()));
+            let (new_profile, new_seconds) =
+                (self.profile(&mended), mended.seconds(&mended.loads()));
             if new_seconds < seconds && new_profile.iter().all(|&bytes| bytes <= cap) {
                 (*cuts, profile, seconds) = (trial, new_profile, new_seconds);
             }

@@ -84,6 +84,16 @@ impl Job<'_> {
         self.checked(search::smallest(self))
     }
 
+    /// A bound on the heap that planning takes, with the graphs.
+    pub fn heap_bytes(&self) -> u64 {
+        // Measured on graphs of up to 5,600 nodes, with a margin.
+        const BY_NODE: usize = 1536;
+        const BY_OPERAND: usize = 160;
+        let nodes: usize = self.graphs.iter().map(|graph| graph.nodes.len()).sum();
+        let operands = self.graphs.iter().map(|graph| problem::max_operands(self, graph)).max();
+        (nodes * BY_NODE + operands.unwrap_or(0) * BY_OPERAND) as u64
+    }
+
     fn checked(&self, plan: Plan) -> Plan {
         if cfg!(debug_assertions)
             && let Err(violation) = check(self, &plan)

@@ -21,6 +21,8 @@ pub(crate) struct Problem<'a> {
     pub work: Vec<u64>,
     /// For each state, its value in this graph.
     pub state_values: Vec<Option<ValueId>>,
+    /// See [`max_operands`].
+    pub max_operands: usize,
 }
 
 impl<'a> Problem<'a> {
@@ -39,6 +41,7 @@ impl<'a> Problem<'a> {
             scratch: kernels().map(|kernel| bytes(kernel.scratch(job.threads))).collect(),
             work: kernels().map(|kernel| kernel.work()).collect(),
             state_values,
+            max_operands: max_operands(job, graph),
         }
     }
 
@@ -64,6 +67,12 @@ impl<'a> Problem<'a> {
     pub(crate) fn output_column(&self, id: ValueId) -> Option<u16> {
         self.graph.outputs.iter().position(|&output| output == id).map(|column| column as u16)
     }
+}
+
+/// A schedule with more operands than this is given up. That keeps replay from exploding, and
+/// bounds the planner's own memory.
+pub(crate) fn max_operands(job: &Job, graph: &Graph) -> usize {
+    graph.nodes.iter().flat_map(Node::operands).count() * if job.swap { 4 } else { 12 }
 }
 
 fn bytes(floats: usize) -> u64 {

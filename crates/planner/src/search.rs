@@ -147,7 +147,8 @@ fn solve(
     }
     halves(USUAL_LOOKAHEAD).find_map(|depth| {
         let mut drafts = drafts_at(depth);
-        let (leader, to_beat) = drafts.first().map(|draft| (draft.attempt, draft.seconds * RIVAL))?;
+        let (leader, to_beat) =
+            drafts.first().map(|draft| (draft.attempt, draft.seconds * RIVAL))?;
         let others = halves(2 * USUAL_LOOKAHEAD).filter(|&other| other != depth);
         let others = others.map(|lookahead| Attempt { lookahead, ..leader });
         drafts.extend(others.filter_map(|attempt| Draft::new(attempt, &uncut, budget, to_beat)));
