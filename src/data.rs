@@ -12,6 +12,19 @@ pub(crate) enum Origin<'a> {
 }
 
 impl<'a> Data<'a> {
+    /// Its files; none if the caller supplies it.
+    pub(crate) fn paths(&self) -> &[PathBuf] {
+        match &self.0 {
+            Origin::Files(paths) => paths,
+            Origin::Caller(_) => &[],
+        }
+    }
+
+    /// The same files, to open another way.
+    pub(crate) fn again(&self) -> Option<Self> {
+        (!self.paths().is_empty()).then(|| Self::files(self.paths()))
+    }
+
     /// An `.npz`, `.npy` or IDX file, an image, or a folder of images.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self::files([path])

@@ -7,7 +7,7 @@ use tightfit_runtime::memory;
 
 use crate::error::require;
 use crate::job::{Blueprint, Modes, Network, Opened, Order, SampleFeed, Session, Sums, Wanted};
-use crate::{Data, Inference, Model, Resources, Result};
+use crate::{Data, Error, Inference, Model, Resources, Result};
 
 /// A loss function, with PyTorch's meaning and its mean reduction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -95,6 +95,7 @@ pub fn evaluate(
     let wanted =
         Wanted { labels: true, images: &inference.images, augmentation: Augmentation::default() };
     let data = Opened::new(data, &network, wanted)?;
+    network.adopt(&data);
     let mut states = States::default();
     let mut builder = Builder::new(&mut states);
     let (totals, scoring) =
@@ -117,6 +118,12 @@ pub fn evaluate(
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
     scoring.check_labels(&mut *data)?;
     let sums = score(&mut Session::start(fitted, 0)?, 0, &totals, &mut *data)?;
+    if !sums.loss().is_finite() {
+        return Err(Error::failed(format!(
+            "the loss is {}; check the model's weights",
+            sums.loss()
+        )));
+    }
     Ok(Evaluation {
         samples: data.samples(),
         loss: sums.loss(),

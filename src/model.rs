@@ -1,6 +1,9 @@
 //! Which model to use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::error::require;
 
 /// A model file, and changes to make to it. Nothing is read until it is used.
 #[derive(Clone, Debug)]
@@ -21,5 +24,17 @@ impl Model {
     /// The model in a file, as it is.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), weights: None, input_shapes: Vec::new(), classes: None }
+    }
+
+    /// Refuses a `target` for writing that is one of the model's files, or of `others`.
+    pub(crate) fn spare_sources(&self, others: &[PathBuf], target: &Path) -> Result<()> {
+        let Ok(real) = target.canonicalize() else { return Ok(()) };
+        let mut sources = [&self.path].into_iter().chain(&self.weights).chain(others);
+        require!(
+            !sources.any(|source| source.canonicalize().is_ok_and(|source| source == real)),
+            "writing {} would replace its own source; choose another place",
+            target.display()
+        );
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use tightfit_files::{ScratchFile, default_scratch_dir};
+use tightfit_files::{ScratchFile, default_scratch_dir, is_in_memory};
 
 use crate::error::require;
 use crate::{Error, Result, Size};
@@ -72,9 +72,20 @@ impl Resources {
             ScratchFile::create(dir, 0)?;
             return Ok(Some(dir.clone()));
         }
-        let out = out.and_then(|out| std::path::absolute(out).ok());
-        let nearest = out.as_deref().and_then(|out| out.ancestors().find(|dir| dir.is_dir()));
-        let usable = nearest.filter(|dir| ScratchFile::create(dir, 0).is_ok());
-        Ok(usable.map(Path::to_owned).or_else(|| default_scratch_dir().ok()))
+        let usable = out.and_then(nearest_folder).filter(|dir| ScratchFile::create(dir, 0).is_ok());
+        Ok(usable.or_else(|| default_scratch_dir().ok()))
     }
+}
+
+/// A warning if what is written at `path` will take memory that no budget can account for.
+pub(crate) fn held_in_memory(path: &Path) -> Option<String> {
+    nearest_folder(path).filter(|dir| is_in_memory(dir)).map(|_| {
+        let path = path.display();
+        format!("{path} is in memory (tmpfs), so its files take memory on top of the budget")
+    })
+}
+
+/// The first of a path and its parents that is an existing folder.
+fn nearest_folder(path: &Path) -> Option<PathBuf> {
+    std::path::absolute(path).ok()?.ancestors().find(|dir| dir.is_dir()).map(Path::to_owned)
 }

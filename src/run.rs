@@ -8,7 +8,7 @@ use tightfit_data::{Augmentation, Dataset, NpzWriter};
 use tightfit_graph::{Builder, Graph, States};
 use tightfit_runtime::memory;
 
-use crate::data::Origin;
+use crate::error::require;
 use crate::job::{
     Blueprint, Fitted, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted,
 };
@@ -41,7 +41,7 @@ pub struct Output<'a> {
     pub shape: &'a [usize],
     /// Its values, in row-major order.
     pub values: &'a [f32],
-    /// Whether they come straight from a Softmax or Sigmoid.
+    /// Whether they come from a Softmax or Sigmoid.
     pub probabilities: bool,
     /// The names of the classes that the first output was trained on, if they are known.
     pub classes: Option<&'a [String]>,
@@ -107,8 +107,7 @@ impl Forward {
         data: Data<'a>,
         images: &Images,
     ) -> Result<(Self, Opened<'a>)> {
-        let again =
-            if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
+        let again = data.again();
         let mut attempt = |data, whole| {
             network.whole = whole;
             let wanted = Wanted { labels: false, images, augmentation: Augmentation::default() };
@@ -150,6 +149,13 @@ pub fn run(
     each: &mut (dyn FnMut(Output<'_>) -> io::Result<()> + Send),
 ) -> Result<Ran> {
     let mut network = Network::open(model)?;
+    if let Some(file) = file {
+        let known =
+            file.extension().is_some_and(|extension| extension == "npz" || extension == "npy");
+        require!(known, "--output {} must end in .npz or .npy", file.display());
+        model.spare_sources(data.paths(), file)?;
+        network.warnings.extend(crate::resources::held_in_memory(file));
+    }
     let (mut forward, data) = Forward::open(&mut network, data, &inference.images)?;
     let (ports, samples) = (std::mem::take(&mut forward.ports), data.samples);
     let fitted = forward.blueprint(&network, Some(&data), inference.batch).fit(resources, false)?;

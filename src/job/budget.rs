@@ -123,10 +123,12 @@ impl Blueprint<'_> {
             Memory::Available => memory::available().map(|free| free - free / 10),
         };
         let limit = budget.unwrap_or(u64::MAX >> 2);
-        let plan = job.plan(overhead.room(limit));
+        // The search would itself break a budget that is too small for it.
+        let affordable = overhead.planning.max(overhead.preparing) <= limit;
+        let plan = if affordable { job.plan(overhead.room(limit)) } else { job.smallest() };
         let mut peak = overhead.peak(&plan);
         if peak > limit {
-            return Err(self.does_not_fit(&job, &overhead, limit, resources));
+            return Err(self.does_not_fit(&job, &plan, &overhead, limit, resources));
         }
 
         let cache =
@@ -191,15 +193,16 @@ impl Blueprint<'_> {
         shapes.map(|shape| 4 * shape.iter().product::<usize>() as u64).max().unwrap_or(0)
     }
 
+    /// `plan` is the smallest.
     fn does_not_fit(
         &self,
         job: &Job,
+        plan: &planner::Plan,
         overhead: &Overhead,
         budget: u64,
         resources: &Resources,
     ) -> Error {
-        let plan = job.smallest();
-        let minimum_bytes = overhead.peak(&plan);
+        let minimum_bytes = overhead.peak(plan);
         let costliest = self.data.iter().max_by_key(|data| data.needs.preparing);
         let cause = match costliest.and_then(|data| data.source()?.costliest()) {
             Some(image) if minimum_bytes == overhead.preparing => format!("decoding {image}"),

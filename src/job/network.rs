@@ -6,9 +6,9 @@ use serde::de::DeserializeOwned;
 use tightfit_data::{InputSpec, Preprocessing};
 use tightfit_formats::onnx::{self, Switch};
 use tightfit_formats::safetensors;
-use tightfit_graph::{self as graph, Builder, ShapeError, States, Tensor, Totals, ValueId};
+use tightfit_graph::{Builder, ShapeError, States, Tensor, Totals, ValueId};
 
-use super::Shapes;
+use super::{Opened, Shapes};
 use crate::error::require;
 use crate::{Criterion, Error, Loss, Model, Result};
 
@@ -53,7 +53,16 @@ pub(crate) struct Scoring {
 
 impl Network {
     pub(crate) fn open(model: &Model) -> Result<Self> {
-        let mut onnx = onnx::Model::open(&model.path)?;
+        let mut onnx = onnx::Model::open(&model.path).map_err(|cause| {
+            let is_onnx = model.path.extension().is_some_and(|extension| extension == "onnx");
+            let hint = if is_onnx {
+                ""
+            } else {
+                "; only ONNX files are read, as torch.onnx.export writes"
+            };
+            let cause = Error::from(cause);
+            Error::new(cause.kind(), format!("{cause}{hint}"))
+        })?;
         let mut classes = stored(&onnx, model, CLASSES_KEY)?;
         let mut fresh = Vec::new();
         if let Some(count) = model.classes {
@@ -165,19 +174,51 @@ impl Network {
         if outputs.len() > 1 {
             self.warn(format!("the loss is taken of the first output, '{name}', alone"));
         }
-        let by_class = criterion.loss == Loss::CrossEntropy;
-        let assumed = output.shape().get(usize::from(by_class)..).unwrap_or_default();
-        let label_shape = shapes.labels.as_deref().unwrap_or(assumed);
+        let mut assumed = output.shape().to_vec();
+        let axis = builder.class_axes(output).first().copied();
+        if let Some(axis) = axis.filter(|_| criterion.loss == Loss::CrossEntropy) {
+            assumed.remove(axis);
+        }
+        let label_shape = shapes.labels.as_deref().unwrap_or(&assumed);
         let loss = criterion.for_graph()?;
         let mut score = || -> std::result::Result<_, ShapeError> {
             builder.begin_layer("loss", "Loss");
             let labels = builder.input(shapes.inputs.len(), label_shape)?;
-            let axis = graph::Loss::class_axis(output.shape(), label_shape)?;
-            Ok((builder.loss(&loss, output, &labels)?, axis.map(|axis| output.shape()[axis])))
+            Ok((builder.loss(&loss, output, &labels)?, builder.indexed_axes(output, label_shape)?))
         };
-        let (totals, classes) =
+        let (totals, axes) =
             score().map_err(|cause| self.error(format!("output '{name}': {cause}")))?;
+        if let [first, _, ..] = axes[..] {
+            let (shape, axis) = (output.shape(), first + 1);
+            self.warn(format!(
+                "the labels could lack more than one axis of output '{name}', whose samples are \
+                 {shape:?}; axis {axis}, counting the batch as 0, is taken for the classes"
+            ));
+        }
+        let classes = axes.first().map(|&axis| output.shape()[axis]);
+        self.check_class_names(classes)?;
         Ok((totals, Scoring { criterion: criterion.clone(), classes }))
+    }
+
+    /// Takes on the preprocessing and the class names of labelled data.
+    pub(crate) fn adopt(&mut self, data: &Opened) {
+        let Some(source) = data.source() else { return };
+        self.preprocessing = source.preprocessing().cloned().or(self.preprocessing.take());
+        self.classes = source.classes().map(<[String]>::to_vec).or(self.classes.take());
+    }
+
+    fn check_class_names(&mut self, outputs: Option<usize>) -> Result<()> {
+        let (Some(names), Some(outputs)) = (&self.classes, outputs) else { return Ok(()) };
+        let named = names.len();
+        let mismatch = format!(
+            "the data has {named} classes and the model {outputs}; training with --classes {named} \
+             gives it a new head"
+        );
+        require!(named <= outputs, "{mismatch}");
+        if named < outputs {
+            self.warn(mismatch);
+        }
+        Ok(())
     }
 
     /// Points states at the user's weights, once all graphs are built.

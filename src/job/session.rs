@@ -17,7 +17,7 @@ pub(crate) struct Session {
     pub batch: usize,
     /// Read by each run.
     pub scalars: [f32; Scalar::COUNT],
-    /// A checksum of the model's tensors as they were loaded.
+    /// A checksum of the model's tensors as they were loaded, in any order.
     pub model_checksum: u32,
 }
 
@@ -76,17 +76,19 @@ impl Session {
         let executor = Executor::new(plan.programs, threads, swap)?;
         let mut homes = Homes { executor, places: plan.homes };
 
-        let (mut loader, mut checksum) = (Loader::new(seed), crc32fast::Hasher::new());
+        let (mut loader, mut model_checksum) = (Loader::new(seed), 0u32);
         for (id, state) in states.iter() {
+            let mut checksum = crc32fast::Hasher::new();
             loader.load(state, &mut |first, values| {
-                if state.role.is_of_model() {
-                    checksum.update(bytemuck::cast_slice(values));
-                }
+                checksum.update(bytemuck::cast_slice(values));
                 homes.write(id, first, values)
             })?;
+            if state.role.is_of_model() {
+                model_checksum = model_checksum.wrapping_add(checksum.finalize());
+            }
         }
         let scalars = [0.0; Scalar::COUNT];
-        Ok(Self { states, homes, batch, scalars, model_checksum: checksum.finalize() })
+        Ok(Self { states, homes, batch, scalars, model_checksum })
     }
 
     /// Runs a program on one batch.

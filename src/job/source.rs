@@ -143,7 +143,7 @@ impl Scoring {
             (Loss::Mse, None) => (&f32::is_finite, "is not finite".into()),
             (_, None) => (&|y| (0.0..=1.0).contains(&y), "is not a probability from 0 to 1".into()),
         };
-        let mut checksum = crc32fast::Hasher::new();
+        let (mut checksum, mut any_counts) = (crc32fast::Hasher::new(), self.classes.is_none());
         for sample in 0..data.samples() {
             data.read(Column::Labels, sample, None, &mut labels)?;
             if let Some(label) = labels.iter().find(|&&label| !valid(label)) {
@@ -152,8 +152,14 @@ impl Scoring {
                     data.describe(sample)
                 )));
             }
+            any_counts |= labels.iter().any(|&label| label != ignored);
             checksum.update(bytemuck::cast_slice(&labels));
         }
+        require!(
+            any_counts,
+            "every label is {ignored}, the --ignore-index, from {} on",
+            data.describe(0)
+        );
         Ok(checksum.finalize())
     }
 }

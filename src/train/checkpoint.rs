@@ -1,10 +1,10 @@
 //! The checkpoint file.
 //!
 //! In order: [`MAGIC`], the format's version, the length of a JSON [`Header`], the header, the
-//! floats of each state that training changes, and a CRC-32 of all before it. Numbers are
+//! floats of each tensor that the header lists, and a CRC-32 of all before it. Numbers are
 //! little-endian, and the version, length and checksum take four bytes each.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ use crate::{Error, Result};
 const MAGIC: &[u8; 20] = b"tightfit checkpoint\n";
 const VERSION: u32 = 1;
 const MAX_HEADER_BYTES: usize = 16 << 20;
+/// What a run that diverged must be able to change.
+const ADJUSTABLE: [&str; 2] = ["--lr", "--clip-norm"];
 const CHUNK_FLOATS: usize = 16 << 10;
 
 /// What saving or restoring holds besides its file: a chunk, and the header in a few forms.
@@ -32,6 +34,8 @@ pub(super) struct Header {
     pub progress: Progress,
     /// How much of `metrics.jsonl` had been written.
     pub metrics_bytes: u64,
+    /// The name and the number of floats of each tensor, in the file's order.
+    pub tensors: Vec<(String, usize)>,
 }
 
 /// Writes a checkpoint at `path` and moves the one there to `previous`, unless a state is not finite.
@@ -82,10 +86,8 @@ impl Checkpoint {
         file.read_exact_at(words[..2].as_flattened_mut(), MAGIC.len() as u64)?;
         file.read_exact_at(&mut words[2], end)?;
         let [version, json_len, stored] = words.map(u32::from_le_bytes);
-        let mut checksum = Checksum(crc32fast::Hasher::new());
-        io::copy(&mut (&mut file).take(end), &mut checksum)?;
         if magic != *MAGIC
-            || checksum.0.finalize() != stored
+            || checksum(&mut file, end)? != stored
             || json_len as usize > MAX_HEADER_BYTES
         {
             return Ok(None);
@@ -106,18 +108,26 @@ impl Checkpoint {
         }))
     }
 
-    /// Refuses to go on as another run than the one that was saved.
-    pub(super) fn check_identity(&self, identity: &Value) -> Result<()> {
-        let saved = &self.header.identity;
-        let entries = identity.as_object().into_iter().flatten();
-        let change = |(key, now): (&String, &Value)| match saved.get(key)? {
-            before if before == now => None,
-            before if key.starts_with("--") => {
-                Some(format!("{key} was {before}, and is now {now}"))
-            }
-            _ => Some(format!("the {key} is not the same")),
-        };
-        let changes: Vec<String> = entries.filter_map(change).collect();
+    /// Refuses to go on as another run than the one that was saved, and warns of a new rate.
+    pub(super) fn check_identity(
+        &self,
+        identity: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut changes = Vec::new();
+        for (key, now) in identity.as_object().into_iter().flatten() {
+            let Some(before) = self.header.identity.get(key).filter(|&before| before != now) else {
+                continue;
+            };
+            let [before, now] =
+                [before, now].map(|value| value.to_string().replace("null", "unset"));
+            let list =
+                if ADJUSTABLE.contains(&key.as_str()) { &mut *warnings } else { &mut changes };
+            list.push(match key.starts_with("--") {
+                true => format!("{key} was {before}, and is now {now}"),
+                false => format!("the {key} is not the same"),
+            });
+        }
         require!(
             changes.is_empty(),
             "{} is of another run: {}. Repeat that run's arguments, or start afresh with --overwrite",
@@ -128,11 +138,15 @@ impl Checkpoint {
     }
 
     pub(super) fn restore(&self, session: &mut Session, which: &[StateId]) -> Result<()> {
-        let bytes: u64 = which.iter().map(|&id| 4 * session.states[id].elements() as u64).sum();
-        let same = bytes == self.floats.end - self.floats.start;
+        let find = |(name, len): &(String, usize)| {
+            session.states.find(name).filter(|&id| session.states[id].elements() == *len)
+        };
+        let found: Vec<StateId> = self.header.tensors.iter().filter_map(find).collect();
+        let bytes: u64 = found.iter().map(|&id| 4 * session.states[id].elements() as u64).sum();
+        let same = found.len() == which.len() && bytes == self.floats.end - self.floats.start;
         require!(same, "{} holds other tensors than this run's", self.path.display());
         let (mut file, mut offset) = (Reader::open(&self.path)?, self.floats.start);
-        for_each_chunk(session, which, |session, id, first, floats| {
+        for_each_chunk(session, &found, |session, id, first, floats| {
             file.read_exact_at(bytemuck::cast_slice_mut(floats), offset)?;
             offset += size_of_val(floats) as u64;
             Ok(session.homes.write(id, first, floats)?)
@@ -156,15 +170,13 @@ fn for_each_chunk(
     Ok(())
 }
 
-struct Checksum(crc32fast::Hasher);
-
-impl Write for Checksum {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
+/// The CRC-32 of a newly opened file's first `len` bytes.
+pub(super) fn checksum(file: &mut Reader, len: u64) -> io::Result<u32> {
+    let (mut file, mut hasher) = (file.take(len), crc32fast::Hasher::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        let len = bytes.len();
+        hasher.update(bytes);
+        file.consume(len);
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(hasher.finalize())
 }

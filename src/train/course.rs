@@ -5,7 +5,6 @@ use tightfit_graph::{Builder, Role, StateId, States, Totals};
 use wildmatch::WildMatch;
 
 use super::Training;
-use crate::data::Origin;
 use crate::error::require;
 use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Scoring, Wanted};
 use crate::{Data, Model, Plan, Resources, Result};
@@ -39,6 +38,7 @@ impl<'a> Course<'a> {
     ) -> Result<(Self, Fitted)> {
         training.check()?;
         let mut network = Network::open(model)?;
+        network.warnings.extend(crate::resources::held_in_memory(&training.out));
         let data = data.map(|data| open_training_data(data, &mut network, training)).transpose()?;
         let wanted = Wanted {
             labels: true,
@@ -91,7 +91,6 @@ impl<'a> Course<'a> {
             graphs.push(builder.finish());
         }
         network.overlay_weights(&mut states)?;
-        check_class_names(&mut network, &scoring)?;
 
         let validate = graphs.len() - 1;
         let blueprint = Blueprint {
@@ -138,7 +137,7 @@ fn open_training_data<'a>(
 ) -> Result<Opened<'a>> {
     let augmentation = Augmentation { flip: training.flip, crop: training.crop };
     let wanted = Wanted { labels: true, images: &training.images, augmentation };
-    let again = if let Origin::Files(paths) = &data.0 { Some(Data::files(paths)) } else { None };
+    let again = data.again();
     // The model's own numbering stands if it knows every class.
     let opened = match (Opened::new(data, network, wanted), again) {
         (Err(_), Some(data)) if network.classes.take().is_some() => {
@@ -149,24 +148,8 @@ fn open_training_data<'a>(
         }
         (opened, _) => opened?,
     };
-    if let Some(source) = opened.source() {
-        network.preprocessing = source.preprocessing().cloned().or(network.preprocessing.take());
-        network.classes = source.classes().map(<[String]>::to_vec).or(network.classes.take());
-    }
+    network.adopt(&opened);
     Ok(opened)
-}
-
-fn check_class_names(network: &mut Network, scoring: &Scoring) -> Result<()> {
-    let (Some(names), Some(outputs)) = (&network.classes, scoring.classes) else { return Ok(()) };
-    let named = names.len();
-    let mismatch = format!(
-        "the data has {named} classes and the model {outputs}; --classes {named} gives it a new head"
-    );
-    require!(named <= outputs, "{mismatch}");
-    if named < outputs {
-        network.warn(mismatch);
-    }
-    Ok(())
 }
 
 struct Patterns {

@@ -13,6 +13,12 @@ pub enum Event<'a> {
         /// What it is.
         message: &'a str,
     },
+    /// The job fits, and its data is about to be unpacked, decoded and checked.
+    #[non_exhaustive]
+    Preparing {
+        /// How many samples there are, with those for validation.
+        samples: usize,
+    },
     /// Everything is checked and loaded, and the first step is next.
     #[non_exhaustive]
     Start {

@@ -33,15 +33,7 @@ impl Folder {
     pub(super) fn check(model: &Model, training: &Training) -> Result<()> {
         let dir = &training.out;
         require!(dir.is_dir() || !dir.exists(), "--out {} is not a folder", dir.display());
-        let sources = [Some(&model.path), model.weights.as_ref()].into_iter().flatten();
-        let sources: Vec<PathBuf> = sources.filter_map(|path| path.canonicalize().ok()).collect();
-        for result in RESULTS.iter().filter_map(|name| dir.join(name).canonicalize().ok()) {
-            require!(
-                !sources.contains(&result),
-                "training would replace its own source, {}; choose another --out",
-                result.display()
-            );
-        }
+        RESULTS.iter().try_for_each(|name| model.spare_sources(&[], &dir.join(name)))?;
         require!(
             training.existing != Existing::Refuse
                 || !RESULTS.iter().any(|name| dir.join(name).exists()),
@@ -78,7 +70,7 @@ impl Folder {
                 damaged.push(path);
                 continue;
             };
-            checkpoint.check_identity(identity)?;
+            checkpoint.check_identity(identity, warnings)?;
             checkpoint.restore(session, which)?;
             self.metrics.truncate(checkpoint.header.metrics_bytes)?;
             for newer in damaged {
@@ -97,6 +89,11 @@ impl Folder {
         }
         self.metrics.truncate(0)?;
         Ok(None)
+    }
+
+    /// Whether the trained model is there.
+    pub(super) fn has_model(&self) -> bool {
+        [MODEL, WEIGHTS].iter().all(|name| self.dir.join(name).exists())
     }
 
     /// Removes the results of any earlier run.
@@ -120,8 +117,10 @@ impl Folder {
         session: &mut Session,
         which: &[StateId],
     ) -> Result<()> {
-        let header =
-            Header { identity: identity.clone(), progress, metrics_bytes: self.metrics.sync()? };
+        let tensor =
+            |&id: &StateId| (session.states[id].name.clone(), session.states[id].elements());
+        let (tensors, metrics_bytes) = (which.iter().map(tensor).collect(), self.metrics.sync()?);
+        let header = Header { identity: identity.clone(), progress, metrics_bytes, tensors };
         let [path, previous] = CHECKPOINTS.map(|name| self.dir.join(name));
         checkpoint::save([&path, &previous], &header, session, which)
     }

@@ -17,12 +17,13 @@ use serde_json::Value;
 use settings::Length;
 pub use settings::{Existing, Mode, Optimizer, Schedule, Training};
 use tightfit_data::{Column, Dataset, Shuffle};
+use tightfit_files::Reader;
 use tightfit_graph::{Scalar, StateId, Totals};
 use tightfit_runtime::memory;
 
 use crate::error::require;
 use crate::evaluate::score;
-use crate::job::{Network, Order, SampleFeed, Session, Sums, mix};
+use crate::job::{Network, Order, SampleFeed, Scoring, Session, Sums, mix};
 use crate::{Data, Error, Model, Resources, Result};
 
 /// Keep the random numbers of different uses apart.
@@ -69,18 +70,23 @@ pub fn train(
     let (budget_bytes, peak_bytes) = (fitted.budget, fitted.peak);
     let [_, written_bytes] = fitted.traffic(&course::runs_in_step(training));
 
+    let (data, scratch) = (data.expect("it was given"), fitted.scratch_dir.as_deref());
+    let samples = data.samples + validation.as_ref().map_or(0, |data| data.samples);
+    let interrupted = observe(&Event::Preparing { samples }).is_break();
     memory::release_heap();
-    let scratch = fitted.scratch_dir.as_deref();
-    let mut data = data.expect("it was given").prepare(scratch, fitted.cache_data)?;
+    let mut data = data.prepare(scratch, fitted.cache_data)?;
     let mut validation = validation.map(|data| data.prepare(scratch, false)).transpose()?;
-    let labels = scoring.check_labels(&mut *data)?;
-    validation.as_deref_mut().map(|data| scoring.check_labels(data)).transpose()?;
     let mut identity = training.identity();
-    identity["data"] = serde_json::json!([data.samples(), labels, first_inputs(&mut *data)?]);
+    identity["data"] = fingerprint(&mut *data, &scoring)?;
+    let judge = validation.as_deref_mut().map(|data| fingerprint(data, &scoring)).transpose()?;
+    if let Some(fingerprint) = judge.filter(|_| judged) {
+        identity["validation data"] = fingerprint;
+    }
+    let model_file = checkpoint::checksum(&mut Reader::open(&model.path)?, u64::MAX)?;
 
     let mut folder = Folder::open(&training.out)?;
     let mut session = Session::start(fitted, training.seed)?;
-    identity["model"] = session.model_checksum.into();
+    identity["model"] = serde_json::json!([model_file, session.model_checksum]);
     let saved: Vec<StateId> = changing(&session.states, &trained).collect();
     let progress = match training.existing {
         Existing::Resume => {
@@ -88,6 +94,14 @@ pub fn train(
         }
         _ => folder.clear().map(|()| None)?,
     };
+
+    require!(
+        !training.keep_best
+            || progress.is_none_or(|saved| saved.best.is_none())
+            || folder.has_model(),
+        "the best epoch's model is gone from {}; put it back, or start afresh with --overwrite",
+        training.out.display()
+    );
 
     let mut trainer = Trainer {
         training,
@@ -102,7 +116,7 @@ pub fn train(
         identity,
         progress: progress.unwrap_or_default(),
         observe,
-        interrupted: false,
+        interrupted,
     };
     network.warnings.iter().for_each(|message| trainer.tell(&Event::Warning { message }));
     let (done, steps) = (trainer.progress.step, trainer.length.run);
@@ -125,8 +139,10 @@ pub fn train(
     })
 }
 
-/// A checksum of the first sample's inputs, to tell data sets apart without reading them whole.
-fn first_inputs(data: &mut dyn Dataset) -> Result<u32> {
+/// Checks the labels, and returns what tells data sets apart without reading them whole: the
+/// number of samples, and checksums of the labels and of the first sample.
+fn fingerprint(data: &mut dyn Dataset, scoring: &Scoring) -> Result<Value> {
+    let labels = scoring.check_labels(data)?;
     let mut checksum = crc32fast::Hasher::new();
     for column in (0..).map(Column::Input) {
         let Some(shape) = data.shape(column) else { break };
@@ -134,13 +150,13 @@ fn first_inputs(data: &mut dyn Dataset) -> Result<u32> {
         data.read(column, 0, None, &mut values)?;
         checksum.update(bytemuck::cast_slice(&values));
     }
-    Ok(checksum.finalize())
+    Ok(serde_json::json!([data.samples(), labels, checksum.finalize()]))
 }
 
 fn diverged(what: &str, step: u64) -> Error {
     Error::failed(format!(
         "{what} is not finite at step {step}, so training stopped; any earlier checkpoint is kept. \
-         Check the data for NaN, lower --lr, or set --clip-norm"
+         Lower --lr or set --clip-norm, which --resume allows"
     ))
 }
 

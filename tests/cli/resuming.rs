@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::workspace::Workspace;
+use crate::workspace::{PIXELS, Workspace};
 
 const JOB: &str = "--batch 5 --optimizer adamw --epochs 30 --schedule cosine";
 
@@ -78,7 +78,7 @@ fn a_result_is_replaced_only_on_request() {
     let weights = workspace.train("out", "--epochs 2");
     let again = "train model.onnx --data data.npz --out out --epochs 2";
     workspace.fails(again, 2, &["--resume", "--overwrite"]);
-    workspace.fails(&format!("{again} --resume --lr 0.5"), 2, &["--lr was 0.001"]);
+    workspace.fails(&format!("{again} --resume --seed 5"), 2, &["--seed was 0"]);
     workspace.fails(
         &format!("{again} --resume --weights out/weights.safetensors"),
         2,
@@ -93,6 +93,21 @@ fn a_result_is_replaced_only_on_request() {
     );
     assert!(workspace.train("out", "--epochs 2 --resume") == weights);
     assert_eq!(workspace.metric("out", "step", "step"), [1.0, 2.0]);
+    let slower = workspace
+        .json("train model.onnx --data data.npz --out out --epochs 3 --resume --lr 0.0001");
+    assert_eq!(slower["warnings"][0], "--lr was 0.001, and is now 0.0001");
+    assert_eq!(workspace.metric("out", "step", "lr"), [0.001, 0.001, 0.0001]);
+
+    // The same weights in another graph are another model.
+    let mut model = workspace.read("model.onnx");
+    let at = model.windows(6).position(|bytes| bytes == b"\x22\x04Relu").unwrap();
+    model[at + 2..at + 6].copy_from_slice(b"Tanh");
+    fs::write(workspace.path("other.onnx"), model).unwrap();
+    workspace.fails(
+        "train other.onnx --data data.npz --out out --resume",
+        2,
+        &["the model is not the same"],
+    );
     assert!(workspace.train("out", "--overwrite") != weights);
 }
 
@@ -121,7 +136,7 @@ fn a_damaged_checkpoint_gives_way_to_the_one_before() {
 #[test]
 fn a_loss_that_is_not_finite_keeps_the_last_checkpoint() {
     let workspace = Workspace::new();
-    workspace.samples("data.npz", 12, |x, _| *x.last_mut().unwrap() = f32::NAN);
+    workspace.samples("data.npz", 12, |x, _| x[11 * PIXELS..].fill(f32::MAX));
     let flags = "--no-shuffle --batch 4 --checkpoint-every 1";
     workspace.fails(
         &format!("train model.onnx --data data.npz --out out {flags}"),

@@ -77,6 +77,13 @@ fn patience_stops_the_run_and_the_best_epoch_is_kept() {
 
     assert_eq!(workspace.json(&format!("{line} --resume"))["steps"], trained["steps"]);
     assert_eq!(workspace.json("eval out/model.onnx --data wrong.npz")["loss"], best);
+    workspace.fails(
+        &format!("{} --resume", line.replace("wrong", "data")),
+        2,
+        &["validation data is not"],
+    );
+    std::fs::remove_file(workspace.path("out/model.onnx")).unwrap();
+    workspace.fails(&format!("{line} --resume"), 2, &["is gone"]);
 }
 
 #[test]
@@ -92,5 +99,7 @@ fn run_prints_what_it_would_save() {
     let bytes: Vec<u8> =
         values.flat_map(|value| (value.as_f64().unwrap() as f32).to_le_bytes()).collect();
     assert_eq!(bytes.len(), 12 * 10 * 4);
+    // Nothing says that this model's outputs are classes.
+    assert!(!workspace.text("run model.onnx --input data.npz").contains('%'));
     assert!(workspace.read("out.npy").ends_with(&bytes));
 }

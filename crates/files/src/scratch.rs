@@ -144,6 +144,11 @@ fn nameless_file(dir: &Path) -> io::Result<std::fs::File> {
     Ok(file)
 }
 
+/// Whether files in an existing folder are held in memory, as on tmpfs.
+pub fn is_in_memory(dir: &Path) -> bool {
+    os::is_in_memory(dir).unwrap_or(false)
+}
+
 /// The first of `TMPDIR`, `/var/tmp`, `/tmp` and the current folder that is writable and on a disk.
 pub fn default_scratch_dir() -> io::Result<PathBuf> {
     let preferred =

@@ -7,6 +7,7 @@ use tightfit_kernels::{Op, Step};
 
 use crate::expr::Tape;
 use crate::formula::{Domain, Formula};
+use crate::probability::Squash;
 use crate::tensor::{checked_elements, row_major};
 use crate::{
     Expr, Graph, Init, Layer, Node, Origin, Phase, Result, Role, State, StateId, States, Tensor,
@@ -31,14 +32,6 @@ pub enum Scalar {
 impl Scalar {
     /// How many there are.
     pub const COUNT: usize = Self::Decay as usize + 1;
-}
-
-/// The last step of a model that ends in probabilities, which a loss looks behind.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Squash {
-    Sigmoid,
-    /// Along the axis with this extent and stride.
-    Softmax(usize, usize),
 }
 
 /// A graph under construction.

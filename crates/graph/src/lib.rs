@@ -18,6 +18,7 @@ mod graph;
 mod loss;
 mod ops;
 mod optimizer;
+mod probability;
 mod rewrite;
 mod state;
 mod tensor;

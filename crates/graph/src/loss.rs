@@ -5,7 +5,6 @@
 
 use tightfit_kernels::{Fold, FoldKind};
 
-use crate::builder::Squash;
 use crate::expr::Operand;
 use crate::formula::axis_mask;
 use crate::{Builder, Expr, Result, Role, ShapeError, StateId, Tensor, ValueId, require};
@@ -43,21 +42,26 @@ pub struct Totals<T> {
     pub hits: Option<[T; 2]>,
 }
 
-impl Loss {
-    /// The axis of `output` that `labels` lack, or none if they have the same number of elements.
-    pub fn class_axis(output: &[usize], labels: &[usize]) -> Result<Option<usize>> {
+impl Builder<'_> {
+    /// The class axes that `labels` could lack, of which the loss takes the first. There is none
+    /// if the labels are shaped like the output.
+    pub fn indexed_axes(&self, output: &Tensor, labels: &[usize]) -> Result<Vec<usize>> {
         let squeezed = |shape: &[usize], skip: Option<usize>| -> Vec<usize> {
             let kept = shape.iter().enumerate().filter(|&(axis, &n)| n > 1 && Some(axis) != skip);
             kept.map(|(_, &extent)| extent).collect()
         };
-        let mut candidates = [None].into_iter().chain((0..output.len()).map(Some));
-        candidates.find(|&axis| squeezed(output, axis) == squeezed(labels, None)).ok_or_else(|| {
-            ShapeError(format!("labels of shape {labels:?} do not suit an output of {output:?}"))
-        })
+        let lacks = |axis| squeezed(&output.shape, axis) == squeezed(labels, None);
+        let mut axes = self.class_axes(output);
+        axes.retain(|&axis| !lacks(None) && lacks(Some(axis)));
+        require!(
+            lacks(None) || !axes.is_empty(),
+            "labels of shape {labels:?} do not suit an output of {:?}: they must have its shape, \
+             or lack only its class axis",
+            output.shape
+        );
+        Ok(axes)
     }
-}
 
-impl Builder<'_> {
     /// Compares one sample's `output` with its `labels`.
     pub fn loss(
         &mut self,
@@ -66,7 +70,7 @@ impl Builder<'_> {
         labels: &Tensor,
     ) -> Result<Totals<ValueId>> {
         require!(self.is_batched(output), "the output does not depend on the input");
-        let class_axis = Loss::class_axis(&output.shape, &labels.shape)?;
+        let class_axis = self.indexed_axes(output, &labels.shape)?.first().copied();
         if let Loss::CrossEntropy(settings) = loss {
             return self.cross_entropy(settings, output, labels, class_axis);
         }
@@ -83,7 +87,7 @@ impl Builder<'_> {
             let loss = self.total([output, &labels], |[x, label]| (x - label).pow(2.0))?;
             return Ok(Totals { loss, weight, hits: None });
         }
-        let logits = self.behind(output, Squash::Sigmoid);
+        let logits = self.binary_logits(output)?;
         let loss = self.total([&logits, &labels], |[x, label]| x.softplus() - x * label)?;
         let hits = self.total([&logits, &labels], |[x, y]| x.greater(0.0).equal(y.greater(0.5)))?;
         Ok(Totals { loss, weight, hits: Some([hits, weight]) })
@@ -96,9 +100,12 @@ impl Builder<'_> {
         labels: &Tensor,
         class_axis: Option<usize>,
     ) -> Result<Totals<ValueId>> {
-        let axis = class_axis.unwrap_or(0);
-        let classes = output.shape.get(axis).copied().unwrap_or(1);
-        require!(classes > 1, "cross-entropy needs two classes or more; use --loss bce or mse");
+        let axis = class_axis.or(self.class_axes(output).first().copied()).ok_or_else(|| {
+            ShapeError(
+                "cross-entropy needs an axis of two classes or more; use --loss bce or mse".into(),
+            )
+        })?;
+        let classes = output.shape[axis];
         let along_classes: Vec<usize> =
             (0..output.rank()).map(|a| if a == axis { classes } else { 1 }).collect();
         let indices: Vec<f32> = (0..classes).map(|class| class as f32).collect();
@@ -110,7 +117,7 @@ impl Builder<'_> {
                 self.constant(&along_classes, &settings.class_weights)?
             }
         };
-        let logits = self.behind(output, Squash::Softmax(classes, output.strides[axis]));
+        let logits = self.class_logits(output)?;
         let log_p = self.log_softmax(&logits, axis)?;
         let (kept, spread) =
             (1.0 - settings.label_smoothing, settings.label_smoothing / classes as f32);
@@ -160,11 +167,6 @@ impl Builder<'_> {
         }
     }
 
-    /// Whether a tensor is straight from a softmax or a sigmoid.
-    pub fn is_probability(&self, x: &Tensor) -> bool {
-        self.logits.contains_key(&x.value)
-    }
-
     /// The first position along `axis` that holds the maximum.
     fn arg_max(&mut self, x: &Tensor, index: &Tensor, axis: usize) -> Result<Tensor> {
         let max = self.map_reduce([x], &[axis], FoldKind::Max, |[x]| x)?;
@@ -173,12 +175,6 @@ impl Builder<'_> {
                 x.equal(max).select(-i, f32::MIN)
             })?;
         self.map([&negated], |[index]| -index)
-    }
-
-    /// The logits that `output` was squashed from, or else `output`.
-    fn behind(&self, output: &Tensor, squash: Squash) -> Tensor {
-        let logits = self.logits.get(&output.value).filter(|(_, how)| *how == squash);
-        Tensor { value: logits.map_or(output.value, |(value, _)| *value), ..output.clone() }
     }
 
     /// The sum of a formula over every element of every row.

@@ -20,11 +20,11 @@ impl Console {
     pub fn item(&mut self, item: &impl Serialize, text: impl FnOnce() -> String) -> io::Result<()> {
         let mut out = io::stdout().lock();
         if !self.json {
-            return writeln!(out, "{}", printable(&text()));
+            return unless_unread(writeln!(out, "{}", printable(&text())));
         }
         let first = !std::mem::replace(&mut self.listing, true);
-        out.write_all(if first { b"{\"results\":[" } else { b"," })?;
-        Ok(serde_json::to_writer(out, item)?)
+        let opened = out.write_all(if first { b"{\"results\":[" } else { b"," });
+        unless_unread(opened.and_then(|()| Ok(serde_json::to_writer(out, item)?)))
     }
 
     /// Ends the output with the fields of `summary`, or with `text`.
@@ -38,7 +38,7 @@ impl Console {
                 .and_then(|()| writeln!(out)),
             (true, true) => writeln!(out, "],{}", &serde_json::to_string(summary)?[1..]),
         };
-        // A reader such as `head` has seen all that it wants.
+        // The exit code must still tell how the job ended.
         written.or_else(
             |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
         )
@@ -65,4 +65,16 @@ pub fn percent(share: f64) -> String {
 
 pub fn measured(bytes: Option<u64>) -> String {
     bytes.map_or("unavailable".into(), |bytes| Size(bytes).to_string())
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Ends the process quietly if a reader such as `head` has seen all that it wants.
+fn unless_unread(written: io::Result<()>) -> io::Result<()> {
+    if written.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        std::process::exit(0);
+    }
+    written
 }

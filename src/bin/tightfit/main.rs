@@ -17,7 +17,14 @@ use console::Console;
 use tightfit::{Data, Error, ErrorKind, Result};
 
 fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
+    let Arguments { command, json } = Arguments::try_parse().unwrap_or_else(|usage| {
+        if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+            let document = serde_json::json!({ "error": usage.to_string() });
+            // Standard error and the exit code tell of it too.
+            let _ = Console::new(true).finish(&document, "");
+        }
+        usage.exit()
+    });
     let mut console = Console::new(json);
     dispatch(command, &mut console).unwrap_or_else(|error| fail(&error, &mut console))
 }
@@ -44,8 +51,8 @@ fn evaluate(arguments: &arguments::Eval, console: &mut Console) -> Result<()> {
     console::warn(&found.warnings);
     let accuracy = found.accuracy.map(|share| format!(", accuracy {}", console::percent(share)));
     let text = format!(
-        "{} samples: loss {:.4}{}",
-        found.samples,
+        "{}: loss {:.4}{}",
+        console::counted(found.samples as u64, "sample"),
         found.loss,
         accuracy.unwrap_or_default()
     );

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tightfit::{Data, Output, Result};
 
 use crate::arguments::Run;
-use crate::console::{Console, percent, warn};
+use crate::console::{Console, counted, percent, warn};
 
 /// How many values of an output that is not a list of classes are printed as text.
 const SHOWN: usize = 8;
@@ -25,7 +25,10 @@ struct Guess<'a> {
     index: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     class: Option<&'a str>,
-    probability: f64,
+    value: f32,
+    /// Only where the output is known to score classes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probability: Option<f64>,
 }
 
 pub fn run(arguments: &Run, console: &mut Console) -> Result<()> {
@@ -47,32 +50,44 @@ pub fn run(arguments: &Run, console: &mut Console) -> Result<()> {
     )?;
     warn(&ran.warnings);
     let wrote = |file: &std::path::PathBuf| {
-        format!("Wrote {} for {} sample(s).", file.display(), ran.samples)
+        format!("Wrote {} for {}.", file.display(), counted(ran.samples as u64, "sample"))
     };
     Ok(console.finish(&ran, &arguments.output.as_ref().map(wrote).unwrap_or_default())?)
 }
 
-/// The likeliest classes, if the output could be one score for each class.
+/// The largest scores, if the output could be one score for each class.
 fn guesses<'a>(output: &Output<'a>, count: usize) -> Vec<Guess<'a>> {
-    let values = output.values;
-    if output.shape.iter().filter(|&&extent| extent > 1).count() != 1 {
-        return Vec::new();
-    }
+    let odds_of_second =
+        |score: f32| if output.probabilities { [1.0 - score, score] } else { [0.0, score] };
+    let values = match (output.values, output.classes) {
+        // One score decides between two classes, as binary cross-entropy trains it.
+        (&[score], Some([_, _])) => &odds_of_second(score)[..],
+        (values, _) if output.shape.iter().filter(|&&extent| extent > 1).count() == 1 => values,
+        _ => return Vec::new(),
+    };
     let mut best: Vec<usize> = Vec::new();
-    for index in 0..values.len() {
-        best.insert(best.partition_point(|&other| values[other] >= values[index]), index);
+    let rank = |best: &mut Vec<usize>| {
+        best.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
         best.truncate(count);
+    };
+    for index in 0..values.len() {
+        best.push(index);
+        if best.len() / 2 > count {
+            rank(&mut best);
+        }
     }
+    rank(&mut best);
+
     let largest = values.iter().copied().fold(f32::MIN, f32::max);
     let odds = |value: f32| f64::from(value - largest).exp();
     let total: f64 = values.iter().copied().map(odds).sum();
     let guess = |index: usize| Guess {
         index,
         class: output.classes.and_then(|names| names.get(index)).map(String::as_str),
-        probability: if output.probabilities {
-            values[index].into()
-        } else {
-            odds(values[index]) / total
+        value: values[index],
+        probability: match output.probabilities {
+            true => Some(values[index].into()),
+            false => output.classes.map(|_| odds(values[index]) / total),
         },
     };
     best.into_iter().map(guess).collect()
@@ -87,9 +102,12 @@ fn describe(item: &Item, named: bool) -> String {
             &values[..values.len().min(SHOWN)]
         );
     }
-    let guess = |guess: &Guess| match guess.class {
-        Some(name) => format!("{name} {}", percent(guess.probability)),
-        None => format!("{output}[{}] {}", guess.index, percent(guess.probability)),
+    let guess = |guess: &Guess| {
+        let name = guess.class.map_or_else(|| format!("{output}[{}]", guess.index), str::to_owned);
+        format!(
+            "{name} {}",
+            guess.probability.map_or_else(|| format!("= {}", guess.value), percent)
+        )
     };
     format!("{source}: {}", top.iter().map(guess).collect::<Vec<_>>().join(", "))
 }

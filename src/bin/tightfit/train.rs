@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tightfit::{Data, Ending, Event, Model, Resources, Result, Size, Trained, Training};
 
 use crate::arguments::Train;
-use crate::console::{Console, measured, note, percent};
+use crate::console::{Console, counted, measured, note, percent};
 
 const INTERRUPTED: u8 = 130;
 const BAR: &str = "{bar:30} {pos}/{len} steps, {msg}, {elapsed} gone, {eta} left";
@@ -21,15 +21,15 @@ pub fn train(arguments: &Train, console: &mut Console) -> Result<ExitCode> {
     let trained =
         watch(&job.model.settings(), data, validation, &training, &job.resources.settings())?;
 
-    let (steps, out) = (trained.steps, training.out.display());
+    let (steps, out) = (counted(trained.steps, "step"), training.out.display());
     let mut text = match trained.ending {
         Ending::Interrupted => {
-            format!("Interrupted after {steps} steps; --resume goes on from {out}.\n")
+            format!("Interrupted after {steps}; --resume goes on from {out}.\n")
         }
         Ending::StoppedEarly => {
-            format!("Stopped early after {steps} steps; the model is in {out}.\n")
+            format!("Stopped early after {steps}; the model is in {out}.\n")
         }
-        _ => format!("Trained for {steps} steps; the model is in {out}.\n"),
+        _ => format!("Trained for {steps}; the model is in {out}.\n"),
     };
     if let Some(loss) = trained.val_loss {
         let best = trained.best_epoch.filter(|_| training.keep_best);
@@ -74,14 +74,17 @@ pub fn watch(
                 note(&format!("warning: {message}"));
                 return ControlFlow::Continue(());
             }
+            Event::Preparing { samples, .. } => {
+                note(&format!("preparing {}", counted(samples as u64, "sample")));
+                return ControlFlow::Continue(());
+            }
             Event::Start { done, steps, peak_bytes, written_bytes, .. } => {
                 stop.store(false, Ordering::Relaxed);
+                let run = counted(steps, "step");
                 let resumed =
-                    if done > 0 { format!(", {done} done already") } else { String::new() };
+                    if done > 0 { format!(", resuming after step {done}") } else { String::new() };
                 let (peak, written) = (Size(peak_bytes), Size(written_bytes));
-                note(&format!(
-                    "{steps} steps{resumed}, in at most {peak}, swapping out {written} a step"
-                ));
+                note(&format!("{run}{resumed}, in at most {peak}, swapping out {written} a step"));
                 let style = ProgressStyle::with_template(BAR).expect("the template is valid");
                 bar = ProgressBar::new(steps)
                     .with_style(style)

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use tightfit_kernels::{Fold, FoldKind, MAX_INPUTS, MAX_OUTPUTS, Map, Op, Step, Unary};
 
 use super::derivative::differentiate;
-use crate::builder::Squash;
 use crate::formula::{Domain, axis_mask};
 use crate::gradient::Backward;
+use crate::probability::Squash;
 use crate::tensor::{broadcast, checked_elements, pick, row_major};
 use crate::{Builder, Expr, Result, Tensor, ValueId, require};
 

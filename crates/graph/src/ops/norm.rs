@@ -2,10 +2,10 @@
 
 use tightfit_kernels::{FoldKind, Moments, Op, Unary};
 
-use crate::builder::Squash;
 use crate::expr::Operand;
 use crate::formula::Domain;
 use crate::gradient::Backward;
+use crate::probability::Squash;
 use crate::tensor::channels_last;
 use crate::{Builder, Expr, Origin, Result, Role, Scalar, Tensor, require};
 

@@ -1,7 +1,7 @@
 //! Losses and updates against numbers from PyTorch 2.16, in float64. Each test gives its recipe.
 
 use tightfit_files::Access;
-use tightfit_graph::{Builder, CrossEntropy, Loss, Optimizer, Role, Rule, States};
+use tightfit_graph::{Builder, CrossEntropy, Loss, Optimizer, Role, Rule, States, Tensor};
 use tightfit_planner::Job;
 
 use crate::harness::{Columns, Machine, UNLIMITED, state, with_role};
@@ -97,4 +97,62 @@ fn optimizers() {
 #[test]
 fn a_batch_of_ignored_labels_changes_nothing() {
     assert_eq!(train([1.0; 3], cross_entropy(&[], 0.1), &[-100.0; 3], STILL, 1).2, [1.0; 3]);
+}
+
+/// The mean loss of one sample whose logits are `Z`, as a 3x3 tensor, after `ending`.
+fn loss_after(
+    loss: Loss,
+    label_shape: &[usize],
+    labels: &[f32],
+    ending: fn(&mut Builder, &Tensor) -> Tensor,
+) -> f32 {
+    let mut states = States::default();
+    let mut builder = Builder::new(&mut states);
+    let (z, label) = (builder.input(0, &[3, 3]).unwrap(), builder.input(1, label_shape).unwrap());
+    let output = ending(&mut builder, &z);
+    let totals = builder.loss(&loss, &output, &label).unwrap();
+    let totals = builder.report(totals);
+    let graphs = &[builder.finish()];
+    let job = Job { graphs, states: &states, batch: 1, threads: 1, swap: false, lookahead: None };
+    let mut machine = Machine::new(&job, job.plan(UNLIMITED), Access::Best);
+    machine.run(
+        0,
+        1,
+        0,
+        &mut Columns { inputs: vec![Z.to_vec(), labels.to_vec()], ..Columns::default() },
+    );
+    machine.get(totals.loss)[0] / machine.get(totals.weight)[0]
+}
+
+/// The numbers are those of [`losses`], since probabilities are not squashed again.
+#[test]
+fn a_loss_looks_behind_softmax_and_sigmoid() {
+    fn softmax(builder: &mut Builder, z: &Tensor) -> Tensor {
+        builder.softmax(z, 1).unwrap()
+    }
+    fn clamped(builder: &mut Builder, p: Tensor) -> Tensor {
+        builder.map([&p], |[p]| p.clamp(1e-7, 1.0)).unwrap()
+    }
+    let weighted = cross_entropy(&[0.5, 2.0, 1.0], 0.2);
+    let found = [
+        // Either axis would suit these labels, so the softmax must decide.
+        (loss_after(cross_entropy(&[], 0.0), &[3], &T, softmax), 0.551_653_1),
+        (loss_after(weighted, &[3, 3], &P, softmax), 2.198_232),
+        (
+            loss_after(cross_entropy(&[], 0.0), &[3], &T, |b, z| {
+                let p = b.softmax(&z.transpose(&[1, 0]).unwrap(), 0).unwrap();
+                clamped(b, p)
+            }),
+            0.551_653_1,
+        ),
+        (loss_after(Loss::Bce, &[3, 3], &P, |b, z| b.sigmoid(z).unwrap()), 1.039_177_8),
+        (
+            loss_after(Loss::Bce, &[3, 3], &P, |b, z| {
+                let p = b.sigmoid(z).unwrap();
+                clamped(b, p)
+            }),
+            1.039_177_8,
+        ),
+    ];
+    assert!(found.iter().all(|(found, expected)| (found - expected).abs() < 1e-6), "{found:?}");
 }

@@ -62,7 +62,7 @@ pub struct Plan {
     #[arg(long, alias = "input")]
     pub data: Option<PathBuf>,
     /// Plan `run` instead of `train`
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["val", "freeze", "OptimizerFlags", "CriterionFlags"])]
     pub inference: bool,
     #[command(flatten)]
     pub job: TrainingJob,
@@ -76,7 +76,7 @@ pub struct Run {
     /// Write each output under its name to this .npz (or .npy) instead of printing
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// How many classes to print for each sample
+    /// How many of the largest scores to print for each sample
     #[arg(long, default_value_t = 5, value_name = "K")]
     pub top: usize,
     /// Samples to plan for at once; it never changes an output
@@ -287,7 +287,7 @@ pub struct ImageFlags {
     #[arg(long, value_name = "N")]
     resize: Option<usize>,
     /// Subtracted from pixels in 0..1: one value, or one for each channel
-    #[arg(long, value_name = "R,G,B", value_delimiter = ',')]
+    #[arg(long, value_name = "R,G,B", value_delimiter = ',', allow_hyphen_values = true)]
     mean: Option<Vec<f32>>,
     /// What pixels are then divided by
     #[arg(long, value_name = "R,G,B", value_delimiter = ',')]
