@@ -70,10 +70,10 @@ def train(model: nn.Module, optimizer: torch.optim.Optimizer, batches: Batches) 
     return seconds
 
 
-@torch.no_grad()
 def accuracy(model: nn.Module, batches: Batches) -> float:
     model.eval()
-    return float(torch.cat([model(x).argmax(1) == y for x, y in batches]).float().mean())
+    with torch.no_grad():
+        return float(torch.cat([model(x).argmax(1) == y for x, y in batches]).float().mean())
 
 
 def fashion(folder: str, split: str) -> tuple[torch.Tensor, torch.Tensor]:
