@@ -111,11 +111,16 @@ impl Forward {
         let mut attempt = |data, whole| {
             network.whole = whole;
             let wanted = Wanted { labels: false, images, augmentation: Augmentation::default() };
-            let data = Opened::new(data, network, wanted)?;
-            Ok((Self::new(network, &data.shapes)?, data))
+            Opened::new(data, network, wanted)
+                .map(|data| Ok((Self::new(network, &data.shapes)?, data)))
         };
-        attempt(data, false)
-            .or_else(|first| again.and_then(|data| attempt(data, true).ok()).ok_or(first))
+        match attempt(data, false) {
+            Ok(Ok(opened)) => Ok(opened),
+            // If the data suits the second way, what still stops the model is the real cause.
+            Ok(Err(first)) | Err(first) => {
+                again.and_then(|data| attempt(data, true).ok()).unwrap_or(Err(first))
+            }
+        }
     }
 
     pub(crate) fn blueprint<'a>(

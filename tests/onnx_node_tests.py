@@ -39,7 +39,6 @@ EXPECTED_REFUSALS = [
     ),
     ("gathernd|scatternd", "is not supported", "indexing has no batch_dims and no reductions"),
     ("", "is empty", "tensors of the graph cannot be empty"),
-    ("_empty|_zero_", "batch axis", "the same, reported from the first attempt, sample by sample"),
 ]
 
 # Tests whose expected values no float32 runtime has to match.

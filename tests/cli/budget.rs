@@ -65,7 +65,8 @@ fn the_plan_adds_up() {
         assert_eq!([total("weight_bytes"), total("optimizer_bytes")], [4 * 73_834, 4 * 73_322]);
         assert_eq!(bytes(plan, "checkpoint_bytes"), 4 * (73_834 + 73_322));
     }
-    assert!(bytes(&plan("--inference"), "peak_bytes") < bytes(&roomy, "peak_bytes") / 2);
+    let inference = workspace.json("plan model.onnx --batch 128 --threads 2 --inference");
+    assert!(bytes(&inference, "peak_bytes") < bytes(&roomy, "peak_bytes") / 2);
     let table = workspace.text("plan model.onnx --batch 128 --memory 32MiB");
     assert!(
         ["swapped", "recomputed", "bwd peak", "a checkpoint", "9.weight"]

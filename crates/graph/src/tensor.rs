@@ -146,7 +146,9 @@ pub(crate) fn broadcast(shapes: &[&[usize]]) -> Result<Vec<usize>> {
         for (total, &extent) in result.iter_mut().rev().zip(shape.iter().rev()) {
             let agrees = extent == 1 || *total == 1 || extent == *total;
             require!(agrees, "shapes {shapes:?} do not broadcast");
-            *total = extent.max(*total);
+            if extent != 1 {
+                *total = extent;
+            }
         }
     }
     Ok(result)
