@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::workspace::{PIXELS, Workspace};
+use crate::workspace::{PIXELS, Workspace, tensors};
 
 const JOB: &str = "--batch 5 --optimizer adamw --epochs 30 --schedule cosine";
 
@@ -162,4 +162,26 @@ fn weights_that_are_not_finite_are_never_saved() {
     assert!(
         !workspace.path("out/checkpoint").exists() && !workspace.path("out/model.onnx").exists()
     );
+}
+
+/// Every release must go on from the checkpoints of earlier ones, so this file is never replaced.
+#[test]
+fn a_checkpoint_of_format_1_opens() {
+    let (workspace, root) = (Workspace::new(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")));
+    for name in ["t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"] {
+        fs::copy(root.join("demo").join(name), workspace.path(name)).unwrap();
+    }
+    fs::create_dir(workspace.path("out")).unwrap();
+    fs::copy(root.join("tests/cli/stored/checkpoint-1"), workspace.path("out/checkpoint")).unwrap();
+    let job = "train model.onnx --data t10k-images-idx3-ubyte.gz --freeze * --unfreeze 9.bias --optimizer adam --batch 4 --steps 3";
+    workspace.text(&format!("{job} --out out --resume"));
+    workspace.text(&format!("{job} --out whole"));
+    assert_eq!(workspace.metric("out", "step", "step"), [3.0]);
+
+    // The file may come from another kind of processor, which rounds differently.
+    let [resumed, whole] =
+        ["out", "whole"].map(|out| tensors(&workspace.read(&format!("{out}/weights.safetensors"))));
+    for (name, values) in &whole {
+        assert!(values.iter().zip(&resumed[name]).all(|(a, b)| (a - b).abs() < 1e-5), "{name}");
+    }
 }

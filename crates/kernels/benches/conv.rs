@@ -4,11 +4,13 @@
 //! one of the words. Operations are counted as usual, with those on padding, which the kernels
 //! skip, so a small image can exceed the peak.
 
+mod timing;
+
 use std::hint::black_box;
 
 use fearless_simd::prelude::*;
-use rustix::time::{ClockId, clock_gettime};
-use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window, Workers};
+use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Window, Workers};
+use timing::{AsIfTwo, aligned_floats, best_time, levels};
 
 /// Name, rows, `[size, kernel, stride, dilation]` and `[inputs, outputs, groups]`.
 type Layer = (&'static str, usize, [usize; 4], [usize; 3]);
@@ -49,35 +51,12 @@ const LAYERS: &[Layer] = &[
     ("narrow espnet 25", 2, [64, 3, 1, 8], [25, 25, 1]),
 ];
 
-/// Has the work cut up as for two workers, but does all of it on the thread that is timed.
-struct AsIfTwo;
-
-// SAFETY: each task runs once, and none overlap.
-#[expect(unsafe_code, reason = "the trait is unsafe")]
-unsafe impl Workers for AsIfTwo {
-    fn count(&self) -> usize {
-        2
-    }
-
-    fn for_each(&self, tasks: usize, job: &(dyn Fn(usize, usize) + Sync)) {
-        Serial.for_each(tasks, job);
-    }
-}
-
-/// The processor time that `job` takes, in seconds.
-fn time(job: impl FnOnce()) -> f64 {
-    let before = clock_gettime(ClockId::ThreadCPUTime);
-    job();
-    let taken = clock_gettime(ClockId::ThreadCPUTime) - before;
-    taken.tv_sec as f64 + taken.tv_nsec as f64 * 1e-9
-}
-
 /// GFLOP/s of multiply-adds that never leave the registers.
 #[inline(always)]
 fn peak<S: Simd>(simd: S) -> f64 {
     const STEPS: usize = 100_000;
     const CHAINS: usize = 12;
-    let seconds = time(|| {
+    let seconds = best_time(|| {
         simd.vectorize(
             #[inline(always)]
             || {
@@ -95,16 +74,7 @@ fn peak<S: Simd>(simd: S) -> f64 {
     (2 * STEPS * CHAINS * S::f32s::LEN) as f64 / seconds / 1e9
 }
 
-/// Random floats, of which those from the returned index on start at a cache line.
-fn aligned_floats(len: usize) -> (Vec<f32>, usize) {
-    let mut rng = fastrand::Rng::with_seed(0);
-    let mut floats: Vec<f32> = (0..len + 16).map(|_| f32::from(rng.i16(..)) / 32768.0).collect();
-    let start = floats.as_ptr().align_offset(64);
-    floats.truncate(start + len);
-    (floats, start)
-}
-
-/// The best GFLOP/s of a pass and of the core. They take turns, since clock speeds drift.
+/// The best GFLOP/s of a pass and of the core. Both are timed each time, since clock speeds drift.
 fn measure(layer: &Layer, pass: Pass, level: Level) -> (f64, f64) {
     let &(_, rows, [size, kernel, stride, dilation], [inputs, outputs, groups]) = layer;
     let window = Window {
@@ -128,7 +98,7 @@ fn measure(layer: &Layer, pass: Pass, level: Level) -> (f64, f64) {
     }
     .map(aligned_floats);
     let mut scratch = vec![0.0; conv.scratch(AsIfTwo.count())];
-    let mut run = || {
+    let run = || {
         conv.run(Call {
             level,
             workers: &AsIfTwo,
@@ -142,23 +112,8 @@ fn measure(layer: &Layer, pass: Pass, level: Level) -> (f64, f64) {
             seed: 0,
         });
     };
-    let (mut spent, mut runs, mut best, mut best_peak) = (0.0, 0, f64::INFINITY, 0.0_f64);
-    while runs < 4 || (spent < 0.025 && runs < 100) {
-        let seconds = time(&mut run);
-        (spent, runs, best) = (spent + seconds, runs + 1, best.min(seconds));
-        best_peak = best_peak.max(fearless_simd::dispatch!(level, simd => peak(simd)));
-    }
-    ((2 * rows * window.output_pixels() * w) as f64 / best / 1e9, best_peak)
-}
-
-/// The best level, and AVX2 as well if that is AVX-512.
-fn levels() -> Vec<(&'static str, Level)> {
-    let best = Level::new();
-    #[cfg(target_arch = "x86_64")]
-    if let (Some(_), Some(avx2)) = (best.as_avx512(), best.as_avx2()) {
-        return vec![("AVX-512", best), ("AVX2", Level::Avx2(avx2))];
-    }
-    vec![("native", best)]
+    let speed = (2 * rows * window.output_pixels() * w) as f64 / best_time(run) / 1e9;
+    (speed, fearless_simd::dispatch!(level, simd => peak(simd)))
 }
 
 fn main() {

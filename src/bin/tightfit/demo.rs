@@ -15,6 +15,8 @@ use crate::console::{Console, measured, note, percent};
 use crate::train::{exit_code, watch};
 
 const BUDGET: u64 = 24 << 20;
+/// Each thread needs scratch, and on a large machine one for each core would use up the budget.
+const MAX_THREADS: usize = 4;
 const MODEL: &str = "model.onnx";
 const TRAIN: &str = "train-images-idx3-ubyte.gz";
 const TEST: &str = "t10k-images-idx3-ubyte.gz";
@@ -56,6 +58,8 @@ pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
     // Copying them out made the embedded files resident.
     resources.reserved = FILES.iter().map(|(_, bytes)| bytes.len() as u64).sum();
     resources.memory = arguments.resources.memory.unwrap_or(Memory::Bytes(BUDGET));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    resources.threads.get_or_insert(cores.min(MAX_THREADS));
 
     let mut training = Training::default();
     training.out = arguments.out.clone().unwrap_or_else(|| dir.join("out"));
