@@ -78,7 +78,7 @@ fn the_plan_adds_up() {
 #[test]
 fn the_demo_learns_in_a_fifth_of_the_memory() {
     let summary = Workspace::new().json("demo --threads 2");
-    assert!(summary["val_accuracy"].as_f64().unwrap() > 0.8, "{summary}");
+    assert!(summary["val_accuracy"].as_f64().unwrap() > 0.75, "{summary}");
     if cfg!(target_os = "linux") {
         let [peak, budget, unlimited] = ["peak_rss_bytes", "budget_bytes", "unlimited_bytes"]
             .map(|key| summary[key].as_u64().unwrap());

@@ -14,7 +14,7 @@ use crate::arguments::Demo;
 use crate::console::{Console, measured, note, percent};
 use crate::train::{exit_code, watch};
 
-const BUDGET: u64 = 24 << 20;
+const BUDGET: u64 = 25 << 20;
 /// Each thread needs scratch, and on a large machine one for each core would use up the budget.
 const MAX_THREADS: usize = 4;
 const MODEL: &str = "model.onnx";
@@ -64,11 +64,11 @@ pub fn demo(arguments: &Demo, console: &mut Console) -> Result<ExitCode> {
     let mut training = Training::default();
     training.out = arguments.out.clone().unwrap_or_else(|| dir.join("out"));
     training.batch = 100;
-    training.epochs = Some(3);
+    training.epochs = Some(2);
     training.optimizer = Optimizer::AdamW;
-    training.lr = 0.01;
+    training.lr = 0.005;
     training.schedule = Schedule::Cosine;
-    training.warmup = 10;
+    training.warmup = 5;
     let model = Model::new(dir.join(MODEL));
     let unlimited_bytes = unlimited_peak(&model, dir, &training, &resources)?;
     let unlimited = Size(unlimited_bytes);

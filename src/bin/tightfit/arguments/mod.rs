@@ -147,7 +147,7 @@ pub struct TrainingJob {
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
     /// An .onnx file
-    #[arg(value_name = "MODEL")]
+    #[arg(value_name = "MODEL", help_heading = None::<&str>)]
     path: PathBuf,
     /// A .safetensors file whose tensors replace the model's
     #[arg(long, value_name = "FILE")]
