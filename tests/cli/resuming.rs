@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::workspace::{PIXELS, Workspace, tensors};
 
-const JOB: &str = "--batch 5 --optimizer adamw --epochs 30 --schedule cosine";
+const JOB: &str = "--batch 5 --optimizer adamw --epochs 100 --schedule cosine";
 
 /// Starts training into `out`, and returns once it has logged more than it had.
 fn start(workspace: &Workspace, flags: &str) -> Child {
