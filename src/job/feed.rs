@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::ops::Range;
 
-use tightfit_data::{Column, Dataset, Shuffle};
+use tightfit_data::{Column, Dataset, Shuffle, draw};
 use tightfit_runtime::Feed;
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
@@ -36,7 +36,7 @@ impl Feed for SampleFeed<'_> {
         for (out, row) in out.chunks_exact_mut(out.len() / rows.len()).zip(rows) {
             let position = self.positions.start + row;
             let sample = self.order.shuffle.map_or(position, |shuffle| shuffle.get(position));
-            let augment = self.order.augment.map(|key| mix(key, sample as u64));
+            let augment = self.order.augment.map(|key| draw(key, sample as u64));
             self.data.read(column, sample, augment, out)?;
             // Outputs may show what becomes of such a sample, but it would spoil a whole loss.
             let finite = || out.iter().fold(true, |all, value| all & value.is_finite());
@@ -58,16 +58,4 @@ impl Feed for SampleFeed<'_> {
             sink(self.data, column, self.positions.start + row, values)
         })
     }
-}
-
-/// A new key from a key and a counter, by SplitMix64's finaliser.
-pub(crate) fn mix(key: u64, counter: u64) -> u64 {
-    let scramble = |mut bits: u64| {
-        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ bits >> 31
-    };
-    scramble(
-        scramble(key).wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)),
-    )
 }

@@ -7,7 +7,7 @@ mod session;
 mod source;
 
 pub(crate) use budget::{Blueprint, Fitted};
-pub(crate) use feed::{Order, SampleFeed, Sink, mix};
+pub(crate) use feed::{Order, SampleFeed, Sink};
 pub(crate) use network::{Modes, Network, Scoring};
 pub(crate) use session::{Session, Sums};
 pub(crate) use source::{Opened, Shapes, Wanted};

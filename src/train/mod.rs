@@ -16,14 +16,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use settings::Length;
 pub use settings::{Existing, Mode, Optimizer, Schedule, Training};
-use tightfit_data::{Column, Dataset, Shuffle};
+use tightfit_data::{Column, Dataset, Shuffle, draw};
 use tightfit_files::Reader;
 use tightfit_graph::{Scalar, StateId, Totals};
 use tightfit_runtime::memory;
 
 use crate::error::require;
 use crate::evaluate::score;
-use crate::job::{Network, Order, SampleFeed, Scoring, Session, Sums, mix};
+use crate::job::{Network, Order, SampleFeed, Scoring, Session, Sums};
 use crate::{Data, Error, Model, Resources, Result};
 
 /// Keep the random numbers of different uses apart.
@@ -224,7 +224,7 @@ impl Trainer<'_> {
         let (epoch, samples) = (done / self.length.epoch, self.data.samples());
         let order = Order {
             shuffle: training.shuffle.then(|| Shuffle::new(samples, training.seed, epoch)),
-            augment: Some(mix(mix(training.seed, AUGMENTATION), epoch)),
+            augment: Some(draw(draw(training.seed, AUGMENTATION), epoch)),
         };
         let lr = training.rate(done, self.length);
         training.update().set_scalars(&mut self.session.scalars, done + 1, lr);
@@ -235,7 +235,7 @@ impl Trainer<'_> {
             (0..training.accumulate).zip(self.session.batches(samples, skipped))
         {
             self.session.scalars[Scalar::FirstBatch as usize] = f32::from(index == 0);
-            let seed = mix(mix(mix(training.seed, DROPOUT), done), index);
+            let seed = draw(draw(draw(training.seed, DROPOUT), done), index);
             self.session.run(
                 course::LEARN,
                 SampleFeed { data: self.data, order, positions, sink: None },

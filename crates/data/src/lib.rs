@@ -24,5 +24,5 @@ pub use dataset::{Column, Dataset};
 pub use error::DataError;
 pub use needs::Needs;
 pub use request::{Augmentation, InputSpec, Preprocessing, Request};
-pub use shuffle::Shuffle;
+pub use shuffle::{Shuffle, draw};
 pub use source::Source;

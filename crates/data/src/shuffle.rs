@@ -52,7 +52,7 @@ impl Shuffle {
 }
 
 /// The `counter`th random number of the stream that `key` names.
-pub(crate) fn draw(key: u64, counter: u64) -> u64 {
+pub fn draw(key: u64, counter: u64) -> u64 {
     mix(mix(key).wrapping_add(counter.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }
 

@@ -63,6 +63,11 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+pub fn scores(loss: f64, accuracy: Option<f64>) -> String {
+    let accuracy = accuracy.map(|share| format!(", accuracy {}", percent(share)));
+    format!("loss {loss:.4}{}", accuracy.unwrap_or_default())
+}
+
 pub fn measured(bytes: Option<u64>) -> String {
     bytes.map_or("unavailable".into(), |bytes| Size(bytes).to_string())
 }

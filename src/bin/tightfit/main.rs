@@ -49,13 +49,8 @@ fn evaluate(arguments: &arguments::Eval, console: &mut Console) -> Result<()> {
         &arguments.resources.settings(),
     )?;
     console::warn(&found.warnings);
-    let accuracy = found.accuracy.map(|share| format!(", accuracy {}", console::percent(share)));
-    let text = format!(
-        "{}: loss {:.4}{}",
-        console::counted(found.samples as u64, "sample"),
-        found.loss,
-        accuracy.unwrap_or_default()
-    );
+    let samples = console::counted(found.samples as u64, "sample");
+    let text = format!("{samples}: {}", console::scores(found.loss, found.accuracy));
     Ok(console.finish(&found, &text)?)
 }
 

@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tightfit::{Data, Ending, Event, Model, Resources, Result, Size, Trained, Training};
 
 use crate::arguments::Train;
-use crate::console::{Console, counted, measured, note, percent};
+use crate::console::{Console, counted, measured, note, scores};
 
 const INTERRUPTED: u8 = 130;
 const BAR: &str = "{bar:30} {pos}/{len} steps, {msg}, {elapsed} gone, {eta} left";
@@ -115,9 +115,4 @@ pub fn watch(
     });
     bar.finish_and_clear();
     trained
-}
-
-fn scores(loss: f64, accuracy: Option<f64>) -> String {
-    let accuracy = accuracy.map(|share| format!(", accuracy {}", percent(share)));
-    format!("loss {loss:.4}{}", accuracy.unwrap_or_default())
 }
