@@ -107,12 +107,10 @@ impl Blueprint<'_> {
         require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
         let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
         let job = Job {
-            graphs: &self.graphs,
-            states: &self.states,
-            batch: self.batch as u32,
             threads,
             swap: !resources.no_swap && scratch_dir.is_some(),
             lookahead: resources.lookahead,
+            ..Job::new(&self.graphs, &self.states, self.batch as u32)
         };
         let overhead = self.overhead(&job, resources);
         let smallest = || overhead.peak(&job.smallest());

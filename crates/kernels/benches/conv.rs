@@ -100,6 +100,7 @@ fn measure(layer: &Layer, pass: Pass, level: Level) -> (f64, f64) {
     let mut scratch = vec![0.0; conv.scratch(AsIfTwo.count())];
     let run = || {
         conv.run(Call {
+            piece: None,
             level,
             workers: &AsIfTwo,
             inputs: &[&left.0[left.1..], &right.0[right.1..]],

@@ -207,6 +207,7 @@ fn microseconds(case: &Case, level: Level) -> f64 {
     let seconds = best_time(|| {
         for _ in 0..calls {
             kernel.run(Call {
+                piece: None,
                 level,
                 workers: &AsIfTwo,
                 inputs: &inputs,

@@ -2,6 +2,8 @@
 
 use fearless_simd::Level;
 
+use crate::Piece;
+
 /// A fixed set of threads.
 ///
 /// # Safety
@@ -45,6 +47,9 @@ pub struct Call<'a, 'b> {
     pub first_row: usize,
     /// Samples in the tile; 1 for an op with no per-sample operand.
     pub rows: usize,
+    /// If only part of the work is wanted. Each operand is then what its
+    /// [`Reach`](crate::Reach) gives.
+    pub piece: Option<Piece>,
     /// Values that change from step to step, such as the learning rate.
     pub scalars: &'a [f32],
     /// The key of this step's random numbers.

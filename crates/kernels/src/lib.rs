@@ -16,6 +16,7 @@ extern crate alloc;
 
 mod call;
 mod conv;
+mod division;
 mod lanes;
 mod map;
 mod max_pool;
@@ -29,6 +30,7 @@ mod window;
 
 pub use call::{Call, Serial, Workers};
 pub use conv::{Conv, Epilogue, Pass};
+pub use division::{Axis, Division, Piece, Reach};
 pub use fearless_simd::Level;
 pub use map::{Access, Binary, Fold, FoldKind, Map, Step, Unary};
 pub use max_pool::MaxPool;
@@ -54,7 +56,12 @@ pub trait Kernel {
     /// Roughly how long one row takes, in multiply-adds of a dense convolution at full speed.
     fn work(&self) -> u64;
 
-    /// Runs one tile.
+    /// How the work divides along an axis, if it does. It depends on the op alone.
+    fn division(&self, _axis: Axis) -> Option<Division> {
+        None
+    }
+
+    /// Runs one tile, or one piece of it.
     ///
     /// # Panics
     /// If the operands are not as the op describes them.

@@ -1,10 +1,31 @@
-//! Estimated seconds. They only rank plans, so their ratios matter more than their sizes.
-//!
-//! The figures are those of a desktop core beside a modest SSD.
+//! Estimated seconds, from the speeds of a device.
 
 use crate::problem::Problem;
 
-const WORK_PER_SECOND: f64 = 40e9;
+/// The speeds of a machine. The default is a desktop core beside a modest SSD.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Device {
+    /// Multiply-adds a second of a dense convolution, on one thread.
+    pub work_per_second: f64,
+    /// From the disk, in long runs.
+    pub read_bytes_per_second: f64,
+    /// To the disk, in long runs.
+    pub write_bytes_per_second: f64,
+    /// What each read or write takes besides.
+    pub latency_seconds: f64,
+}
+
+impl Default for Device {
+    fn default() -> Self {
+        Self {
+            work_per_second: 40e9,
+            read_bytes_per_second: 400e6,
+            write_bytes_per_second: 400e6,
+            latency_seconds: 100e-6,
+        }
+    }
+}
+
 /// Starting a kernel and gathering its workers.
 const CALL_SECONDS: f64 = 4e-6;
 /// Each call of a batched kernel repacks its weights, or rewrites their gradient.
@@ -18,7 +39,7 @@ const DISK_LATENCY: f64 = 100e-6;
 /// Running a node on the whole batch, in tiles of `tile_rows`.
 pub(crate) fn compute(problem: &Problem, node: usize, tile_rows: u32) -> f64 {
     let threads = problem.job.threads as f64;
-    let row_seconds = problem.work[node] as f64 / WORK_PER_SECOND / threads;
+    let row_seconds = problem.work[node] as f64 / problem.job.device.work_per_second / threads;
     let node = &problem.graph.nodes[node];
     if !problem.graph.is_batched(node) {
         return CALL_SECONDS + row_seconds;

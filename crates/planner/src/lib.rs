@@ -24,9 +24,12 @@ mod report;
 mod schedule;
 mod search;
 mod stage;
+mod timeline;
 
 pub use check::{Violation, check};
+pub use cost::Device;
 pub use report::{LayerReport, Report};
+pub use timeline::{Activity, Event};
 
 use tightfit_graph::{Graph, States};
 use tightfit_program::{Place, Program, Space};
@@ -46,6 +49,10 @@ pub struct Job<'a> {
     pub swap: bool,
     /// How many tiles ahead transfers start, as far as memory allows. The default is by cost.
     pub lookahead: Option<u32>,
+    /// The speeds by which plans are ranked.
+    pub device: Device,
+    /// The most bytes that a run of the first graph may write to the swap file.
+    pub write_limit: Option<u64>,
 }
 
 /// Programs for all graphs of a job, over one layout of its states.
@@ -71,12 +78,31 @@ impl Plan {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    /// A job on one thread of a typical device, with a disk.
+    pub fn new(graphs: &'a [Graph], states: &'a States, batch: u32) -> Self {
+        let device = Device::default();
+        let (lookahead, write_limit) = (None, None);
+        Self { graphs, states, batch, threads: 1, swap: true, lookahead, device, write_limit }
+    }
+
     /// The fastest plan found whose [`Plan::bytes`] are within `budget`, or else the smallest.
     ///
-    /// It fits whenever the budget is at least that of [`Self::smallest`].
+    /// It fits whenever the budget is at least that of [`Self::smallest`]. If no plan that fits is
+    /// within the limit on writes, it is the one found that writes least.
     pub fn plan(&self, budget: u64) -> Plan {
-        self.checked(search::fastest(self, budget).unwrap_or_else(|| search::smallest(self)))
+        let plan = search::fastest(self, budget).unwrap_or_else(|| search::smallest(self));
+        let over = self.write_limit.is_some_and(|limit| plan.reports[0].written_bytes > limit);
+        let frugal = over.then(|| search::fastest(&Job { swap: false, ..*self }, budget));
+        self.checked(frugal.flatten().unwrap_or(plan))
+    }
+
+    /// Simulates a full batch of one of a plan's programs, and returns its seconds.
+    ///
+    /// `observe` hears of each computation and each tile of a transfer, in the program's order.
+    pub fn simulate(&self, plan: &Plan, program: usize, observe: &mut dyn FnMut(Event)) -> f64 {
+        let problem = problem::Problem::new(self, &self.graphs[program]);
+        timeline::simulate(&problem, &plan.programs[program], observe)
     }
 
     /// The plan that takes the least memory, however slow.

@@ -8,6 +8,8 @@ use crate::schedule::{Arrival, Schedule};
 /// What one run of a program costs, with a full batch.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
+    /// The predicted time.
+    pub seconds: f64,
     /// The largest sum of buffers that are alive together.
     pub live_bytes: u64,
     /// The layer that is running then.
@@ -46,6 +48,7 @@ pub struct LayerReport {
 impl Report {
     pub(crate) fn new(schedule: &Schedule, program: &Program) -> Self {
         let mut report = Self {
+            seconds: crate::timeline::simulate(schedule.problem, program, &mut |_| {}),
             lookahead: schedule.lookahead,
             layers: vec![LayerReport::default(); schedule.problem.graph.layers.len()],
             ..Self::default()

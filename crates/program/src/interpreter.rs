@@ -1,6 +1,6 @@
 //! Steps through a program.
 
-use crate::{Action, Instruction, Place, Program, Span, Tile};
+use crate::{Action, Instruction, Phase, Place, Program, Span, Tile};
 
 /// A kernel to run on one tile.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,10 @@ pub struct Compute<'p> {
     pub scratch: Place,
     /// The rows to work on.
     pub tile: Tile,
+    /// The layer that it serves.
+    pub layer: u32,
+    /// The part of the step that it serves.
+    pub phase: Phase,
 }
 
 /// One tile of a transfer.
@@ -28,6 +32,8 @@ pub struct Move {
     pub from: Span,
     /// The destination.
     pub to: Span,
+    /// The layer that it serves.
+    pub layer: u32,
 }
 
 /// Whatever carries out a program.
@@ -75,12 +81,21 @@ impl Program {
         rows: u32,
         machine: &mut M,
     ) -> Result<(), M::Error> {
-        match instruction.action {
+        let Instruction { action, layer, phase } = *instruction;
+        match action {
             Action::Loop { .. } => panic!("loops do not nest"),
             Action::Compute { op, places, inputs, outputs } => {
                 let (inputs, rest) = self.places[places as usize..].split_at(inputs.into());
                 let (outputs, rest) = rest.split_at(outputs.into());
-                machine.compute(Compute { op, inputs, outputs, scratch: rest[0], tile })
+                machine.compute(Compute {
+                    op,
+                    inputs,
+                    outputs,
+                    scratch: rest[0],
+                    tile,
+                    layer,
+                    phase,
+                })
             }
             Action::Start { transfer, ahead, count } => {
                 let (route, first) = (&self.transfers[transfer as usize], tile.index + ahead);
@@ -88,7 +103,7 @@ impl Program {
                     (first..first + count).map_while(|i| Tile::nth(i, route.tile_rows, rows));
                 for tile in tiles {
                     let (from, to) = (route.from.span(tile), route.to.span(tile));
-                    machine.start(Move { transfer, tile, from, to })?;
+                    machine.start(Move { transfer, tile, from, to, layer })?;
                 }
                 Ok(())
             }

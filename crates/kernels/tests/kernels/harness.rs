@@ -170,6 +170,7 @@ impl<'a> Batch<'a> {
                 .collect();
             let mut scratch = Guarded::new(self.kernel.scratch(workers.count()), rng);
             self.kernel.run(Call {
+                piece: None,
                 level,
                 workers,
                 inputs: &inputs.iter().map(Guarded::get).collect::<Vec<_>>(),

@@ -209,7 +209,7 @@ impl Machine for Replay<'_> {
     }
 
     fn start(&mut self, request: Move) -> Result<(), Violation> {
-        let Move { transfer, tile, from, to } = request;
+        let Move { transfer, tile, from, to, .. } = request;
         let next = std::mem::replace(&mut self.started[transfer as usize], tile.index + 1);
         ensure!(tile.index == next, "{request:?} starts out of order");
         ensure!(from.end - from.start == to.end - to.start, "{request:?} changes size");

@@ -51,14 +51,7 @@ fn check_loss(
     let sums = builder.accumulate(&gradients, totals.weight);
     let graphs = &[builder.finish()];
 
-    let job = Job {
-        graphs,
-        states: &states,
-        batch: ROWS as u32,
-        threads: 1,
-        swap: false,
-        lookahead: None,
-    };
+    let job = Job::new(graphs, &states, ROWS as u32);
     let mut machine = Machine::new(&job, job.plan(UNLIMITED), Access::Best);
     let mut feed =
         Columns { inputs: vec![vec![1.0, -1.0, 1.002], label_values], ..Columns::default() };

@@ -61,8 +61,7 @@ impl Network {
     }
 
     pub fn job(&self) -> Job<'_> {
-        let (graphs, states) = (&self.graphs[..], &self.states);
-        Job { graphs, states, batch: self.batch, threads: 1, swap: true, lookahead: None }
+        Job::new(&self.graphs, &self.states, self.batch)
     }
 
     pub fn samples(&self, seed: u64) -> Columns {

@@ -33,7 +33,7 @@ fn train(
     builder.update(&how, &gradients, totals.weight);
     let graphs = &[builder.finish()];
 
-    let job = Job { graphs, states: &states, batch: 3, threads: 1, swap: false, lookahead: None };
+    let job = Job::new(graphs, &states, 3);
     let mut machine = Machine::new(&job, job.plan(UNLIMITED), Access::Best);
     for step in 1..=steps {
         how.set_scalars(&mut machine.scalars, step, 0.1);
@@ -113,7 +113,7 @@ fn loss_after(
     let totals = builder.loss(&loss, &output, &label).unwrap();
     let totals = builder.report(totals);
     let graphs = &[builder.finish()];
-    let job = Job { graphs, states: &states, batch: 1, threads: 1, swap: false, lookahead: None };
+    let job = Job::new(graphs, &states, 1);
     let mut machine = Machine::new(&job, job.plan(UNLIMITED), Access::Best);
     machine.run(
         0,
