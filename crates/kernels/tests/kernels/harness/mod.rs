@@ -1,10 +1,16 @@
-//! Runs a kernel on every level, tiling and number of workers, in guarded and poisoned memory.
+//! Runs a kernel on every level, tiling, division and number of workers, in guarded and poisoned
+//! memory.
+
+mod guarded;
+mod pieces;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
-use tightfit_kernels::{Call, Kernel, Level, Serial, Workers};
+use tightfit_kernels::{Axis, Call, Kernel, Level, Serial, Workers};
+
+use self::guarded::Guarded;
 
 pub const SCALARS: [f32; 3] = [0.25, -3.0, 1e-3];
 
@@ -45,38 +51,6 @@ pub fn levels() -> Vec<Level> {
     #[cfg(not(target_arch = "x86_64"))]
     let levels = [Some(best)];
     levels.into_iter().flatten().collect()
-}
-
-/// Floats at any alignment between guards. All start as a NaN, which spoils any sum that reads it.
-struct Guarded {
-    floats: Vec<f32>,
-    inside: Range<usize>,
-}
-
-impl Guarded {
-    const POISON: u32 = 0x7fc1_2345;
-
-    fn new(len: usize, rng: &mut Rng) -> Self {
-        let start = rng.usize(64..80);
-        let floats = vec![f32::from_bits(Self::POISON); start + len + 64];
-        Self { floats, inside: start..start + len }
-    }
-
-    fn holding(values: &[f32], rng: &mut Rng) -> Self {
-        let mut guarded = Self::new(values.len(), rng);
-        guarded.get_mut().copy_from_slice(values);
-        guarded
-    }
-
-    fn get(&self) -> &[f32] {
-        let guards = self.floats[..self.inside.start].iter().chain(&self.floats[self.inside.end..]);
-        assert!(guards.into_iter().all(|guard| guard.to_bits() == Self::POISON), "a guard changed");
-        &self.floats[self.inside.clone()]
-    }
-
-    fn get_mut(&mut self) -> &mut [f32] {
-        &mut self.floats[self.inside.clone()]
-    }
 }
 
 /// An operand, and the floats between its rows, or 0 if all rows share it.
@@ -218,14 +192,24 @@ impl<'a> Batch<'a> {
         outputs
     }
 
-    /// Every way to share and tile the batch must give the bits of `expected`.
+    /// Every way to share, tile and divide the batch must give the bits of `expected`.
     pub fn check_bits(&self, level: Level, expected: &[Vec<f32>], context: &str, rng: &mut Rng) {
         for (workers, tile) in [(2, 1), (3, rng.usize(1..=self.rows)), (8, self.rows)] {
-            let actual = self.run(level, &Threads(workers), tile, rng).concat();
-            let same =
-                |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
-            let wrong = actual.iter().zip(expected.iter().flatten()).position(|pair| !same(pair));
+            let actual = self.run(level, &Threads(workers), tile, rng);
+            let wrong = first_difference(&actual, expected);
             assert_eq!(wrong, None, "{workers} workers, tiles of {tile}, {level:?}: {context}");
+        }
+        for (axis, tile) in [(Axis::Lines, 1), (Axis::Channels, rng.usize(1..=self.rows))] {
+            let Some(division) = self.kernel.division(axis) else { continue };
+            for workers in [&Serial as &dyn Workers, &Threads(rng.usize(2..=4))] {
+                let actual = self.run_in_pieces(level, workers, tile, (axis, &division), rng);
+                assert_eq!(
+                    first_difference(&actual, expected),
+                    None,
+                    "{} workers, tiles of {tile}, {axis:?} as {division:?}, {level:?}: {context}",
+                    workers.count()
+                );
+            }
         }
     }
 
@@ -236,4 +220,9 @@ impl<'a> Batch<'a> {
             self.check_bits(level, &outputs, context, rng);
         }
     }
+}
+
+fn first_difference(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> Option<usize> {
+    let same = |(a, b): (&f32, &f32)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+    actual.iter().flatten().zip(expected.iter().flatten()).position(|pair| !same(pair))
 }
