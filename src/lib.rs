@@ -45,6 +45,7 @@ mod plan;
 mod resources;
 mod run;
 mod size;
+mod speeds;
 mod train;
 
 pub use data::{Data, Images, Samples};
@@ -55,4 +56,5 @@ pub use plan::{Fate, LayerPlan, Plan, TensorPlan, plan_inference, plan_training}
 pub use resources::{Memory, Resources};
 pub use run::{Inference, Output, Ran, run};
 pub use size::Size;
+pub use speeds::{Basis, Speeds};
 pub use train::{Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train};

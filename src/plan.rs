@@ -8,7 +8,7 @@ use tightfit_program::Space;
 use crate::job::{Fitted, Network};
 use crate::run::Forward;
 use crate::train::Course;
-use crate::{Data, Inference, Model, Resources, Result, Training};
+use crate::{Data, Inference, Model, Resources, Result, Speeds, Training};
 
 /// What a job costs. All sizes are in bytes.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +26,10 @@ pub struct Plan {
     pub live_bytes: u64,
     /// The size of the swap file.
     pub swap_bytes: u64,
+    /// The predicted time of a step.
+    pub seconds: f64,
+    /// The speeds that the plan was chosen and timed for.
+    pub speeds: Speeds,
     /// Read from the swap file in each step.
     pub read_bytes: u64,
     /// Written to the swap file in each step.
@@ -193,6 +197,8 @@ impl Plan {
             arena_bytes: plan.capacity(Space::Host),
             live_bytes: plan.reports.iter().map(|report| report.live_bytes).max().unwrap_or(0),
             swap_bytes: plan.capacity(Space::Disk),
+            seconds: plan.reports.iter().zip(runs).map(|(r, &runs)| r.seconds * runs as f64).sum(),
+            speeds: fitted.speeds,
             read_bytes,
             written_bytes,
             checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),

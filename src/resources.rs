@@ -56,6 +56,13 @@ pub struct Resources {
     /// How many tiles ahead of their use transfers start, as far as memory allows. The default is
     /// the planner's choice.
     pub lookahead: Option<u32>,
+    /// Plan for a disk that reads and writes this many bytes a second.
+    pub disk_speed: Option<[u64; 2]>,
+    /// Plan for threads that each do this many GFLOPS in a dense convolution.
+    pub compute_speed: Option<f64>,
+    /// Whether speeds that are not given are measured, once, and remembered in the user's cache
+    /// folder, as the command line does. Otherwise a desktop's are assumed.
+    pub measure_speeds: bool,
 }
 
 impl Resources {

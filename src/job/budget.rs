@@ -10,11 +10,11 @@ use tightfit_data::Needs;
 use tightfit_graph::{Graph, Init, States};
 use tightfit_kernels::Op;
 use tightfit_planner::{self as planner, Job};
-use tightfit_runtime::memory;
+use tightfit_runtime::{memory, speeds};
 
 use super::{Network, Opened};
 use crate::error::require;
-use crate::{Error, ErrorKind, Memory, Resources, Result, Size};
+use crate::{Error, ErrorKind, Memory, Resources, Result, Size, Speeds};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -57,6 +57,7 @@ pub(crate) struct Fitted {
     pub batch: usize,
     pub threads: usize,
     pub scratch_dir: Option<PathBuf>,
+    pub speeds: Speeds,
     /// None if none was given and the machine does not say.
     pub budget: Option<u64>,
     pub peak: u64,
@@ -106,7 +107,9 @@ impl Blueprint<'_> {
     pub(crate) fn fit(self, resources: &Resources, find_minimum: bool) -> Result<Fitted> {
         require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
         let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
+        let speeds = Speeds::find(resources, scratch_dir.as_deref())?;
         let job = Job {
+            device: speeds.device(),
             threads,
             swap: !resources.no_swap && scratch_dir.is_some(),
             lookahead: resources.lookahead,
@@ -142,6 +145,7 @@ impl Blueprint<'_> {
             batch,
             threads,
             scratch_dir,
+            speeds,
             budget,
             peak,
             minimum,
@@ -177,7 +181,7 @@ impl Blueprint<'_> {
         // Where direct I/O does not work, the file that is being written holds some page cache.
         let files = FILES * tightfit_files::HEAP_BYTES as u64 + tightfit_files::CACHE_BYTES as u64;
         Overhead {
-            planning: held + data + planning + 2 * tables,
+            planning: held + data + (planning + 2 * tables).max(speeds::MEMORY_BYTES as u64),
             // The plan's instructions are held meanwhile, and are far smaller than its tables were.
             preparing: held + data + decoding.max(self.column_bytes()) + planning / 3,
             running: held + data + files + self.buffers + (job.threads as u64 + 1) * THREAD,

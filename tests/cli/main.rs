@@ -4,5 +4,6 @@ mod budget;
 mod errors;
 mod images;
 mod resuming;
+mod speeds;
 mod training;
 mod workspace;

@@ -48,9 +48,19 @@ impl Workspace {
         writer.finish().unwrap();
     }
 
+    /// Speeds that `line` leaves open are fixed, so that plans are the same on any machine.
     pub fn command(&self, line: &str) -> Command {
+        let speeds = [["--disk-speed", "400MB/s"], ["--compute-speed", "80"]];
+        let mut command = self.bare_command(line);
+        command.args(speeds.iter().filter(|[flag, _]| !line.contains(flag)).flatten());
+        command
+    }
+
+    /// What it measures is remembered in `cache`.
+    pub fn bare_command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tightfit"));
         command.current_dir(self.0.path()).args(line.split_whitespace());
+        command.env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 

@@ -7,6 +7,7 @@ mod float_mode;
 pub mod memory;
 mod mover;
 mod pool;
+pub mod speeds;
 mod threads;
 
 pub use executor::{Batch, Executor, Feed};

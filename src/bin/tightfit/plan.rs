@@ -1,7 +1,7 @@
 //! `tightfit plan`.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tightfit::{Data, Fate, LayerPlan, Plan, Result, Size, TensorPlan};
+use tightfit::{Basis, Data, Fate, LayerPlan, Plan, Result, Size, Speeds, TensorPlan};
 
 use crate::arguments;
 use crate::console::{Console, measured, warn};
@@ -44,6 +44,9 @@ fn describe(plan: &Plan, training: bool) -> String {
             ),
         ),
         ("Minimum", format!("{} is the smallest budget that works", Size(plan.minimum_bytes))),
+        ("Processor", processor(&plan.speeds)),
+        ("Disk", disk(&plan.speeds)),
+        ("Time", format!("about {} a {unit}", duration(plan.seconds))),
         ("Swap file", Size(plan.swap_bytes).to_string()),
         ("Read", format!("{} a {unit}", Size(plan.read_bytes))),
         ("Written", format!("{} a {unit}", Size(plan.written_bytes))),
@@ -53,6 +56,31 @@ fn describe(plan: &Plan, training: bool) -> String {
         text += &format!(", and {} a checkpoint", Size(plan.checkpoint_bytes));
     }
     text
+}
+
+fn processor(speeds: &Speeds) -> String {
+    format!("{} GFLOPS a thread ({})", speeds.gflops, basis(speeds.compute))
+}
+
+fn disk(speeds: &Speeds) -> String {
+    let [read, write] = [speeds.read_bytes_per_second, speeds.write_bytes_per_second]
+        .map(|speed| (speed / 1e4).round() / 100.0);
+    format!("reads {read} MB/s and writes {write} MB/s ({})", basis(speeds.disk))
+}
+
+fn basis(basis: Basis) -> &'static str {
+    match basis {
+        Basis::Measured => "measured",
+        Basis::Given => "given",
+        _ => "assumed",
+    }
+}
+
+/// To three figures.
+fn duration(seconds: f64) -> String {
+    let (number, unit) = if seconds < 1.0 { (1e3 * seconds, "ms") } else { (seconds, "s") };
+    let decimals = usize::from(number < 100.0) + usize::from(number < 10.0);
+    format!("{number:.decimals$} {unit}")
 }
 
 fn layer_table(layers: &[LayerPlan], training: bool) -> String {

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use tightfit::{Criterion, Inference, Loss, Memory, Mode, Optimizer, Schedule, Training};
 use values::{
-    LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, lookahead, one_of, pair, shape,
+    LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, disk_speed, lookahead, one_of, pair,
+    shape,
 };
 
 /// Train and run neural networks in the memory you have.
@@ -178,6 +179,12 @@ pub struct ResourceFlags {
     /// How many tiles ahead transfers start, as far as memory allows
     #[arg(long, value_name = "N|auto", default_value = "auto", value_parser = lookahead)]
     lookahead: Lookahead,
+    /// Plan for a disk this fast, such as 40MB/s or 90MB/s,10MB/s [default: measured once]
+    #[arg(long, value_name = "READ[,WRITE]", value_parser = disk_speed)]
+    disk_speed: Option<[u64; 2]>,
+    /// Plan for threads that are each this fast [default: measured once]
+    #[arg(long, value_name = "GFLOPS")]
+    compute_speed: Option<f64>,
 }
 
 #[derive(Args)]

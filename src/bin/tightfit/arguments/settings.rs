@@ -23,6 +23,9 @@ impl ResourceFlags {
         resources.swap_dir = self.swap_dir.clone();
         resources.no_swap = self.no_swap;
         resources.lookahead = self.lookahead.0;
+        resources.disk_speed = self.disk_speed;
+        resources.compute_speed = self.compute_speed;
+        resources.measure_speeds = true;
         resources
     }
 }

@@ -1,7 +1,7 @@
 //! Parsers for the values of flags.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tightfit::{Loss, Mode, Optimizer, Schedule};
+use tightfit::{Loss, Mode, Optimizer, Schedule, Size};
 
 type Choices<T> = &'static [(&'static str, T)];
 
@@ -35,6 +35,14 @@ pub struct Lookahead(pub Option<u32>);
 pub fn lookahead(text: &str) -> Result<Lookahead, &'static str> {
     let depth = (text != "auto").then(|| text.parse()).transpose();
     depth.map(Lookahead).map_err(|_| "expected a number of tiles, or auto")
+}
+
+/// Bytes a second, read and written.
+pub fn disk_speed(text: &str) -> Result<[u64; 2], &'static str> {
+    let (read, write) = text.split_once(',').unwrap_or((text, text));
+    let speed = |text: &str| text.trim().trim_end_matches("/s").parse().ok().map(|Size(n)| n);
+    let speeds = speed(read).zip(speed(write)).map(Into::into);
+    speeds.ok_or("expected a speed such as 40MB/s, or one to read and one to write: 90MB/s,10MB/s")
 }
 
 pub fn pair(text: &str) -> Result<[f64; 2], &'static str> {
