@@ -1,8 +1,10 @@
 //! What a kernel borrows.
 
+use core::ops::Range;
+
 use fearless_simd::Level;
 
-use crate::Piece;
+use crate::{Axis, Division, Kernel, Piece};
 
 /// A fixed set of threads.
 ///
@@ -54,4 +56,18 @@ pub struct Call<'a, 'b> {
     pub scalars: &'a [f32],
     /// The key of this step's random numbers.
     pub seed: u64,
+}
+
+impl Call<'_, '_> {
+    /// The units of the piece, if there is one, and the division along lines that they are of.
+    ///
+    /// # Panics
+    /// If the piece is not one of that division.
+    pub(crate) fn lines(&self, op: &dyn Kernel) -> Option<(Range<usize>, Division)> {
+        let Piece { axis, units } = self.piece.clone()?;
+        assert!(axis == Axis::Lines && self.rows == 1, "a piece must be lines of one row");
+        let division = op.division(axis).expect("the op does not divide");
+        assert!(!units.is_empty() && units.end <= division.units, "no such units");
+        Some((units, division))
+    }
 }

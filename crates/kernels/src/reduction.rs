@@ -2,7 +2,7 @@
 //!
 //! The output is cut into *blocks*, and what feeds a block into a sequence of *leaves*. A leaf's
 //! *partial* result depends on that leaf alone, so anyone may compute it; the partials of a block
-//! are then merged strictly in order.
+//! are then merged strictly in order. So a row can also be reduced in pieces of whole leaves.
 
 use core::ops::Range;
 
@@ -34,6 +34,11 @@ impl Footprint {
 
     pub(crate) fn floats(self) -> usize {
         self.workspace + self.carry + self.partials * self.partial + LANES
+    }
+
+    /// Floats that `blocks` blocks carry from one piece to the next. They come before the workers'.
+    pub(crate) fn carried(self, blocks: usize) -> usize {
+        blocks * self.carry
     }
 
     /// The workspace, the carry and room for `leaves` partials.
@@ -73,6 +78,69 @@ pub(crate) fn reduce(job: &dyn Reduction, workers: &dyn Workers, work: u64, scra
         by_blocks(job, workers, tasks, scratch);
     } else {
         in_waves(job, workers, busy, scratch);
+    }
+}
+
+/// Computes and merges the `leaves` of each block of one row, which takes `row_work` in all.
+///
+/// The start of `scratch` must be as the piece with the leaves before them left it.
+pub(crate) fn reduce_piece(
+    row: &dyn Reduction,
+    leaves: Range<usize>,
+    workers: &dyn Workers,
+    row_work: u64,
+    scratch: &mut [f32],
+) {
+    if leaves.is_empty() {
+        return;
+    }
+    let work = row_work / row.leaves_per_block() as u64 * leaves.len() as u64;
+    let (carries, scratch) = scratch.split_at_mut(row.footprint().carried(row.blocks()));
+    reduce(&Stretch { row, leaves, carries: Shared::new(carries) }, workers, work, scratch);
+}
+
+/// The same consecutive leaves of every block of a row, with a carry for each block.
+struct Stretch<'a> {
+    row: &'a dyn Reduction,
+    leaves: Range<usize>,
+    carries: Shared<'a>,
+}
+
+impl Stretch<'_> {
+    /// The number that `leaf` has in the whole row.
+    fn in_row(&self, leaf: usize) -> usize {
+        let (block, place) = (leaf / self.leaves.len(), leaf % self.leaves.len());
+        block * self.row.leaves_per_block() + self.leaves.start + place
+    }
+}
+
+impl Reduction for Stretch<'_> {
+    fn footprint(&self) -> Footprint {
+        self.row.footprint()
+    }
+
+    fn blocks(&self) -> usize {
+        self.row.blocks()
+    }
+
+    fn leaves_per_block(&self) -> usize {
+        self.leaves.len()
+    }
+
+    fn compute(&self, leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]) {
+        for (leaf, partial) in leaves.zip(partials.chunks_exact_mut(self.footprint().partial)) {
+            let leaf = self.in_row(leaf);
+            self.row.compute(leaf..leaf + 1, workspace, partial);
+        }
+    }
+
+    unsafe fn merge(&self, leaf: usize, partial: &[f32], _: &mut [f32]) {
+        let (block, len) = (leaf / self.leaves.len(), self.footprint().carry);
+        // SAFETY: the caller keeps others from this block, and so from its carry.
+        unsafe {
+            let carry = self.carries.part(block * len..(block + 1) * len);
+            self.row.merge(self.in_row(leaf), partial, carry);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use core::marker::PhantomData;
 use fearless_simd::Level;
 
 use super::arithmetic::{self, Operand, Target};
+use super::division::Origins;
 use super::plan::{Home, Plan};
 use super::space::Chunk;
 use super::step_set::StepSet;
@@ -20,6 +21,7 @@ pub(super) struct Tile<'a> {
     pub(super) level: Level,
     pub(super) inputs: &'a [&'a [f32]],
     pub(super) outputs: [Shared<'a>; MAX_OUTPUTS],
+    pub(super) origins: Origins,
     pub(super) first_row: usize,
     pub(super) scalars: &'a [f32],
     pub(super) seed: u64,
@@ -55,9 +57,9 @@ impl<'a> Evaluator<'a> {
     /// # Safety
     /// Nothing else may use that chunk's part of the outputs meanwhile.
     pub(super) unsafe fn store(&mut self, index: usize) {
-        let Tile { map, plan, outputs, .. } = self.tile;
+        let Tile { map, plan, outputs, origins, .. } = self.tile;
         let chunk = plan.cut.chunk(&plan.space, index);
-        let start = plan.cut.offset(&chunk, &plan.space.output_strides);
+        let start = plan.cut.offset(&chunk, &plan.space.output_strides) - origins.outputs;
         let mut targets = [core::ptr::null_mut(); MAX_OUTPUTS];
         for (target, output) in targets.iter_mut().zip(&outputs[..map.results.len()]) {
             // SAFETY: the caller's promise.
@@ -147,7 +149,7 @@ impl<'a> Evaluator<'a> {
 
     fn load(&mut self, index: usize, input: usize, chunk: &Chunk) {
         let Tile { plan, level, inputs, .. } = *self.tile;
-        let source = &inputs[input][self.seen[input].0..];
+        let source = &inputs[input][self.seen[input].0 - self.tile.origins.inputs[input]..];
         match plan.homes[index] {
             Home::Input if chunk.len >= LANES => {
                 self.values[index] = Operand::run(source[..chunk.len].as_ptr());

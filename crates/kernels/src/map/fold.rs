@@ -28,8 +28,8 @@ pub(super) struct Leaves {
     sequence: usize,
     /// Chunks along the kept axes after the folded ones.
     columns: usize,
-    chunks_per_leaf: usize,
-    per_sequence: usize,
+    pub(super) chunks_per_leaf: usize,
+    pub(super) per_sequence: usize,
     /// Floats for one output in a partial, and in the carry.
     partial_len: usize,
     pub(super) footprint: Footprint,
@@ -60,6 +60,10 @@ impl Leaves {
             partial_len,
             footprint: Footprint::new(workspace, carry, outputs * partial_len, likely_leaves),
         }
+    }
+
+    pub(super) fn blocks(&self) -> usize {
+        self.groups * self.columns
     }
 
     /// The numbers of the chunks of `leaf`.
@@ -117,7 +121,7 @@ impl Reduction for Folding<'_> {
     }
 
     fn blocks(&self) -> usize {
-        self.leaves.groups * self.leaves.columns
+        self.leaves.blocks()
     }
 
     fn leaves_per_block(&self) -> usize {
@@ -159,11 +163,11 @@ impl Reduction for Folding<'_> {
     }
 
     unsafe fn merge(&self, leaf: usize, partial: &[f32], carry: &mut [f32]) {
-        let Tile { map, plan, outputs, first_row, .. } = self.tile;
+        let Tile { map, plan, outputs, origins, first_row, .. } = self.tile;
         let Leaves { per_sequence, partial_len, .. } = self.leaves;
         let first_chunk = self.leaves.chunks(leaf).next().expect("no leaf is empty");
         let chunk = plan.cut.chunk(&plan.space, first_chunk);
-        let start = plan.cut.offset(&chunk, &plan.space.output_strides);
+        let start = plan.cut.offset(&chunk, &plan.space.output_strides) - origins.outputs;
         let (len, place) = (results_of(plan, chunk.len), leaf % per_sequence);
         for (index, partial) in partial.chunks_exact(partial_len).enumerate() {
             let mut results = &partial[..len];

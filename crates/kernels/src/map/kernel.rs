@@ -1,14 +1,17 @@
 //! A map's cost, its scratch, and the sharing of a call among workers.
 
+use core::ops::Range;
+
+use super::division::{Origins, Pieces, row_reach};
 use super::evaluator::{Evaluator, Tile};
 use super::fold::{Folding, Leaves};
 use super::plan::Plan;
 use super::{Binary, Map, Step, Unary};
 use crate::lanes::{LANES, aligned};
-use crate::reduction::reduce;
+use crate::reduction::{reduce, reduce_piece};
 use crate::share::Shared;
 use crate::tasks::{for_each_share, task_count};
-use crate::{Call, Kernel, MAX_OUTPUTS, Workers};
+use crate::{Axis, Call, Division, Kernel, MAX_OUTPUTS, Workers};
 
 /// How many lines are visited under one part of a wide operand before the next part.
 const BAND_LINES: usize = 16;
@@ -20,47 +23,70 @@ impl Kernel for Map {
             Some(_) => Leaves::new(self, &plan).footprint.floats(),
             None => plan.workspace() + LANES,
         };
-        workers * each
+        Pieces::new(self, &plan).map_or(0, Pieces::carried) + workers * each
     }
 
     fn work(&self) -> u64 {
         row_work(self, &Plan::new(self, 1))
     }
 
+    fn division(&self, axis: Axis) -> Option<Division> {
+        let plan = (axis == Axis::Lines).then(|| Plan::new(self, 1))?;
+        Pieces::new(self, &plan)?.division(self, &plan.space)
+    }
+
     fn run(&self, call: Call<'_, '_>) {
         if call.rows == 0 {
             return;
         }
-        let plan = Plan::new(self, call.rows);
-        check_operands(self, &plan, &call);
+        let (mut plan, piece) = (Plan::new(self, call.rows), call.lines(self));
+        let origins = locate_operands(self, &plan, piece.as_ref(), &call);
+        let mut stretch = None;
+        if let Some((units, _)) = &piece {
+            match Pieces::new(self, &plan).expect("there is a division") {
+                Pieces::Bands => plan.cut.narrow(&mut plan.space, units),
+                Pieces::Leaves(length) => stretch = Some(length.starting_in(units)),
+            }
+        }
         let Call { level, workers, inputs, scratch, first_row, rows, scalars, seed, .. } = call;
         let mut outputs = [Shared::new(&mut []); MAX_OUTPUTS];
         for (shared, output) in outputs.iter_mut().zip(call.outputs) {
             *shared = Shared::new(output);
         }
-        let tile =
-            Tile { map: self, plan: &plan, level, inputs, outputs, first_row, scalars, seed };
-        let work = row_work(self, &plan) * rows as u64;
-        match self.fold {
-            Some(fold) => {
-                let leaves = Leaves::new(self, &plan);
-                reduce(&Folding { tile: &tile, kind: fold.kind, leaves }, workers, work, scratch);
-            }
-            None => store_all(&tile, workers, work, scratch),
+        let (map, plan) = (self, &plan);
+        let tile = Tile { map, plan, level, inputs, outputs, origins, first_row, scalars, seed };
+        let work = row_work(map, plan) * rows as u64;
+        let Some(fold) = self.fold else { return store_all(&tile, workers, work, scratch) };
+        let folding = Folding { tile: &tile, kind: fold.kind, leaves: Leaves::new(map, plan) };
+        match stretch {
+            Some(leaves) => reduce_piece(&folding, leaves, workers, work, scratch),
+            None => reduce(&folding, workers, work, scratch),
         }
     }
 }
 
-fn check_operands(map: &Map, plan: &Plan, call: &Call<'_, '_>) {
-    let space = &plan.space;
+/// Checks the lengths of the operands, and finds where they start.
+fn locate_operands(
+    map: &Map,
+    Plan { space, .. }: &Plan,
+    piece: Option<&(Range<usize>, Division)>,
+    call: &Call<'_, '_>,
+) -> Origins {
     assert_eq!(call.inputs.len(), map.inputs.len(), "number of inputs");
     assert_eq!(call.outputs.len(), map.results.len(), "number of outputs");
-    for (input, strides) in call.inputs.iter().zip(&space.input_strides) {
-        let reaches = (0..space.rank).map(|axis| (space.extents[axis] - 1) * strides[axis]);
-        assert!(reaches.sum::<usize>() < input.len(), "an input is too short");
+    let mut origins = Origins::default();
+    for (index, (input, strides)) in call.inputs.iter().zip(&space.input_strides).enumerate() {
+        let len = (call.rows - 1) * strides[0] + row_reach(space, strides);
+        let read = piece.map_or(0..len, |(units, by)| by.inputs[index].floats(units, len));
+        assert!(read.len() <= input.len(), "an input is too short");
+        origins.inputs[index] = read.start;
     }
     let len = space.output_len * if map.folds_rows() { 1 } else { call.rows };
-    call.outputs.iter().for_each(|output| assert_eq!(output.len(), len, "length of an output"));
+    let written = piece.map_or(0..len, |(units, by)| by.outputs[0].floats(units, len));
+    for output in call.outputs.iter() {
+        assert_eq!(output.len(), written.len(), "length of an output");
+    }
+    Origins { outputs: written.start, ..origins }
 }
 
 fn store_all(tile: &Tile<'_>, workers: &dyn Workers, work: u64, scratch: &mut [f32]) {

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod combine;
+mod division;
 mod evaluator;
 mod fold;
 mod gather;

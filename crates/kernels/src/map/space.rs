@@ -21,6 +21,8 @@ pub(super) type PerAxis = [usize; MAX_AXES];
 pub(super) struct Space {
     pub(super) rank: usize,
     pub(super) extents: PerAxis,
+    /// Where axis 1 starts, if the space is a band of a row.
+    pub(super) first_place: usize,
     pub(super) folded: Range<usize>,
     pub(super) input_strides: [PerAxis; MAX_INPUTS],
     pub(super) output_strides: PerAxis,
@@ -42,6 +44,7 @@ impl Space {
         let mut space = Self {
             rank: 1 + dims().count(),
             extents: [rows; MAX_AXES],
+            first_place: 0,
             folded: folded.clone(),
             input_strides: [[0; MAX_AXES]; MAX_INPUTS],
             output_strides: [0; MAX_AXES],
@@ -94,7 +97,7 @@ pub(super) struct Cut {
 
 /// Some points that are evaluated together.
 pub(super) struct Chunk {
-    /// The first point, up to the cut axis.
+    /// The first point.
     pub(super) start: PerAxis,
     /// Places of the cut axis.
     pub(super) span: usize,
@@ -122,6 +125,14 @@ impl Cut {
         Self { axis, span, blocks: extent.div_ceil(span), inner }
     }
 
+    /// Limits `space`, which is one row, to some `places` of axis 1. No chunk grows.
+    pub(super) fn narrow(&mut self, space: &mut Space, places: &Range<usize>) {
+        (space.first_place, space.extents[1]) = (places.start, places.len());
+        space.output_len = places.len() * space.output_strides[1];
+        self.blocks = space.extents[self.axis].div_ceil(self.span);
+        self.inner = space.points(self.axis + 1..space.rank);
+    }
+
     /// Points in a full chunk.
     pub(super) fn len(&self) -> usize {
         self.span * self.inner
@@ -145,6 +156,7 @@ impl Cut {
         start[0] = index;
         start[self.axis] *= self.span;
         let span = self.span.min(space.extents[self.axis] - start[self.axis]);
+        start[1] += space.first_place;
         Chunk { start, span, len: span * self.inner }
     }
 
@@ -152,7 +164,7 @@ impl Cut {
     #[inline]
     pub(super) fn offset(&self, chunk: &Chunk, strides: &PerAxis) -> usize {
         let along = |axis: usize| chunk.start[axis] * strides[axis];
-        // Few cuts are deeper than axis 1, and a chunk starts at 0 on the axes after its cut.
+        // Few cuts are deeper than axis 1, and a chunk starts at 0 on later axes than both.
         along(0) + along(1) + if self.axis > 1 { (2..MAX_AXES).map(along).sum() } else { 0 }
     }
 

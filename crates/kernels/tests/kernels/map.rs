@@ -1,10 +1,13 @@
 //! Maps and folds. The functions that are only approximated have their own tests, in `math`.
 
 use fastrand::Rng;
+use tightfit_kernels::Reach::Whole;
 use tightfit_kernels::Step::{Constant, Input, Previous, Scalar, Select, Uniform};
-use tightfit_kernels::{Access, Binary, Fold, FoldKind, Kernel, MAX_INPUTS, Map, Step, Unary};
+use tightfit_kernels::{
+    Access, Axis, Binary, Fold, FoldKind, Kernel, MAX_INPUTS, Map, Step, Unary,
+};
 
-use crate::harness::{Batch, Expected, Operand, SCALARS};
+use crate::harness::{Batch, Expected, Operand, SCALARS, band};
 use crate::random::draws;
 
 fn access(row_stride: usize, strides: &[usize]) -> Access {
@@ -194,7 +197,7 @@ fn updates_see_old_values() {
 
 #[test]
 fn named_folds() {
-    let cases: [(&[usize], u8, bool, usize); 14] = [
+    let cases: [(&[usize], u8, bool, usize); 17] = [
         (&[3136, 64], 0b01, true, 2),
         (&[784, 6], 0b01, true, 40),
         (&[4000, 19], 0b01, true, 2),
@@ -209,6 +212,9 @@ fn named_folds() {
         (&[9000], 0b0, true, 9),
         (&[3, 40, 5, 33], 0b1010, true, 3),
         (&[70, 3, 90, 7], 0b0101, false, 2),
+        (&[900, 3, 50], 0b101, false, 2),
+        (&[1, 23, 2500], 0b110, true, 2),
+        (&[2, 70_000], 0b11, false, 1),
     ];
     let rng = &mut Rng::with_seed(4);
     for (dims, axes, folds_rows, rows) in cases {
@@ -340,6 +346,22 @@ fn scratch_is_bounded_and_small_for_small_maps() {
     assert!(kib([50_000, 4096], 50_000 * 4096, None) <= 24);
     assert!(kib([50_000, 4096], 50_000 * 4096, fold) <= 64);
     assert!(kib([8, 8], 0, None) <= 2);
+}
+
+#[test]
+fn maps_divide_along_their_first_dim() {
+    let dims = [1, 4096, 64];
+    let inputs = [dense(&dims), access(0, &[0, 0, 1]), access(4096 * 64, &[0, 1, 4096])];
+    let divide = |axes, rows| {
+        let fold = Some(Fold { kind: FoldKind::Sum, axes, rows });
+        let division =
+            Map { fold, ..map(&dims, &inputs, &NORMALISE, &[7]) }.division(Axis::Lines)?;
+        assert_eq!((division.units, &division.inputs[1..3]), (4096, &[Whole; 2][..]));
+        Some((division.inputs[0], division.outputs[0], division.carries))
+    };
+    assert_eq!(divide(0b100, false), Some((band(64, 0, 0), band(1, 0, 0), false)));
+    assert_eq!(divide(0b010, true), Some((band(64, 0, 511 * 64), Whole, true)));
+    assert_eq!(divide(0b100, true), None);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Batch statistics.
 
 use fastrand::Rng;
-use tightfit_kernels::Moments;
+use tightfit_kernels::{Axis, Kernel, Moments};
 
-use crate::harness::{Batch, Expected, Operand};
+use crate::harness::{Batch, Expected, Operand, band};
 
 /// `shape(pixel, noise)` gives the values.
 fn check(op: Moments, rows: usize, shape: impl Fn(usize, f32) -> f32, rng: &mut Rng) {
@@ -56,6 +56,14 @@ fn a_large_mean_does_not_drown_the_variance() {
         check(op, rows, |pixel, noise| if pixel == 0 { 0.0 } else { 1000.0 + noise }, rng);
         check(op, rows, |_, _| 1234.567, rng);
     }
+}
+
+#[test]
+fn a_piece_reaches_to_the_end_of_a_leaf() {
+    let op = Moments { pixels: 1024, channels: 300 };
+    let division = op.division(Axis::Lines).unwrap();
+    assert_eq!((division.units, division.inputs[0]), (1024, band(300, 0, 127 * 300)));
+    check(op, 2, |_, noise| noise, &mut Rng::with_seed(4));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Concatenation, slicing and padding.
 
 use fastrand::Rng;
-use tightfit_kernels::{Part, Splice};
+use tightfit_kernels::Reach::Whole;
+use tightfit_kernels::{Axis, Kernel, Part, Splice};
 
-use crate::harness::{Batch, Expected, Operand};
+use crate::harness::{Batch, Expected, Operand, band};
 
 fn check(op: &Splice, rows: usize, rng: &mut Rng) {
     let (lines, row) = (rows * op.lines, op.lines * op.width);
@@ -32,6 +33,17 @@ fn named_cases() {
     ];
     for (lines, width, parts) in cases {
         check(&Splice { lines, width, parts }, 3, &mut Rng::with_seed(1));
+    }
+}
+
+#[test]
+fn one_line_divides_along_its_width() {
+    let cases = [(0, 30, 160, band(1, 30, 0)), (25, 0, 50, band(1, 0, 50)), (0, 200, 300, Whole)];
+    for (from, to, width, reach) in cases {
+        let part = Part { width: 100, from, to, len: width.min(100) };
+        let op = Splice { lines: 1, width, parts: vec![part] };
+        assert_eq!(op.division(Axis::Lines).unwrap().inputs[0], reach);
+        (0..20).for_each(|seed| check(&op, 2, &mut Rng::with_seed(seed)));
     }
 }
 

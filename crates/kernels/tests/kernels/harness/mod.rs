@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
-use tightfit_kernels::{Axis, Call, Kernel, Level, Serial, Workers};
+use tightfit_kernels::{Axis, Call, Kernel, Level, Reach, Serial, Workers};
 
 use self::guarded::Guarded;
 
@@ -38,6 +38,10 @@ unsafe impl Workers for Threads {
             }
         });
     }
+}
+
+pub fn band(pitch: usize, before: usize, after: usize) -> Reach {
+    Reach::Band { pitch, margins: [before, after] }
 }
 
 pub fn levels() -> Vec<Level> {

@@ -1,71 +1,45 @@
-//! A sparse linear map along one axis: resizing, average pooling, reflection and gathering.
-
-use alloc::vec::Vec;
+//! The sums of a resampling.
 
 use fearless_simd::{f32x16, prelude::*};
-use serde::{Deserialize, Serialize};
 
 use crate::lanes::{LANES, load, store, vectors};
-use crate::share::with_simd;
-use crate::tasks::{Block, for_each_block};
-use crate::{Call, Kernel};
+use crate::tasks::Block;
 
 /// Vectors, or single floats, that are summed side by side, to share the cost of reading a tap.
 const STRIP: usize = 4;
 
-/// `[x] -> y`, where `y[o, j, i]` sums `weight * x[o, source, i]` over the taps of `j`, in order.
-///
-/// A position with no taps is 0.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Resample {
-    /// The product of one row's extents before the axis.
-    pub outer: usize,
-    /// The axis's extent in `x`.
-    pub extent: usize,
-    /// The product of the extents after the axis.
-    pub inner: usize,
-    /// For each position of `y`, where its `taps` end.
-    pub ends: Vec<u32>,
-    /// Pairs of source and weight.
-    pub taps: Vec<(u32, f32)>,
+/// Consecutive positions of a [`Resample`](super::Resample), and the sources that `x` has for them.
+pub(super) struct Section<'a> {
+    pub(super) first_source: usize,
+    /// How many sources there are.
+    pub(super) extent: usize,
+    pub(super) inner: usize,
+    /// Where the taps of the first position start.
+    pub(super) first_tap: usize,
+    /// For each position, where its taps end.
+    pub(super) ends: &'a [u32],
+    /// The taps of the whole op.
+    pub(super) taps: &'a [(u32, f32)],
 }
 
-impl Kernel for Resample {
-    fn work(&self) -> u64 {
-        let per_tap = (3 * self.inner).max(30);
-        (self.outer * (self.taps.len() * per_tap + self.ends.len() * 5 * self.inner)) as u64
+impl Section<'_> {
+    /// Where `source` is along the axis of `x`.
+    #[inline(always)]
+    fn place(&self, source: u32) -> usize {
+        source as usize - self.first_source
     }
 
-    fn run(&self, call: Call<'_, '_>) {
-        let (&[x], [y]) = (call.inputs, call.outputs) else { panic!("expected `[x] -> y`") };
-        let outer = call.rows * self.outer;
-        assert_eq!(x.len(), outer * self.extent * self.inner, "length of x");
-        assert_eq!(y.len(), outer * self.ends.len() * self.inner, "length of y");
-        assert!(self.taps.iter().all(|tap| (tap.0 as usize) < self.extent), "a tap is outside x");
-        let (level, work) = (call.level, self.work() * call.rows as u64);
-        if self.inner == 1 {
-            for_each_block(call.workers, work, y, self.ends.len(), &|block, target| {
-                self.sum_floats(x, &block, target);
-            });
-        } else {
-            for_each_block(call.workers, work, y, self.inner, &|block, target| {
-                with_simd!(level, simd => self.sum_lines(simd, x, &block, target));
-            });
-        }
-    }
-}
-
-impl Resample {
     /// For each line of `y` from `first` on: where its `o` starts in `x`, and its taps.
     #[inline(always)]
     fn lines_from(&self, first: usize) -> impl Iterator<Item = (usize, &[(u32, f32)])> {
         let (mut outer, mut position) = (first / self.ends.len(), first % self.ends.len());
-        let mut start = position.checked_sub(1).map_or(0, |before| self.ends[before] as usize);
+        let mut start =
+            position.checked_sub(1).map_or(self.first_tap, |before| self.ends[before] as usize);
         core::iter::from_fn(
             #[inline(always)]
             move || {
                 if position == self.ends.len() {
-                    (outer, position, start) = (outer + 1, 0, 0);
+                    (outer, position, start) = (outer + 1, 0, self.first_tap);
                 }
                 let taps = &self.taps[start..self.ends[position] as usize];
                 (position, start) = (position + 1, start + taps.len());
@@ -75,7 +49,7 @@ impl Resample {
     }
 
     /// Computes a block of `y`, seen as `[outer, positions]`.
-    fn sum_floats(&self, x: &[f32], block: &Block, target: &mut [f32]) {
+    pub(super) fn sum_floats(&self, x: &[f32], block: &Block, target: &mut [f32]) {
         let (width, mut x) = (block.columns.len(), &x[block.lines.start * self.extent..]);
         let mut strips = target.chunks_exact_mut(STRIP * width);
         for strip in &mut strips {
@@ -96,7 +70,7 @@ impl Resample {
             let mut sums = [0.0; N];
             for &(source, weight) in taps {
                 for (sum, line) in sums.iter_mut().zip(lines) {
-                    *sum += line[source as usize] * weight;
+                    *sum += line[self.place(source)] * weight;
                 }
             }
             for (line, sum) in sums.into_iter().enumerate() {
@@ -106,7 +80,7 @@ impl Resample {
     }
 
     #[inline(always)]
-    fn sum_lines<S: Simd>(&self, simd: S, x: &[f32], block: &Block, target: &mut [f32]) {
+    pub(super) fn sum_lines<S: Simd>(&self, simd: S, x: &[f32], block: &Block, target: &mut [f32]) {
         let width = block.columns.len();
         let in_strips = width - width % (STRIP * LANES);
         let lines = (0..block.lines.len()).zip(self.lines_from(block.lines.start));
@@ -116,7 +90,7 @@ impl Resample {
                 let mut sums = [f32x16::splat(simd, 0.0); STRIP];
                 for &(source, weight) in taps {
                     let strip =
-                        &x[start + source as usize * self.inner + column..][..STRIP * LANES];
+                        &x[start + self.place(source) * self.inner + column..][..STRIP * LANES];
                     for (vector, sum) in sums.iter_mut().enumerate() {
                         *sum += load(simd, strip, vector * LANES) * weight;
                     }
@@ -129,7 +103,7 @@ impl Resample {
             for column in vectors(width - in_strips).map(|at| in_strips + at) {
                 let mut sum = f32x16::splat(simd, 0.0);
                 for &(source, weight) in taps {
-                    sum += load(simd, x, start + source as usize * self.inner + column) * weight;
+                    sum += load(simd, x, start + self.place(source) * self.inner + column) * weight;
                 }
                 store(sum, target, line * width + column);
             }

@@ -4,15 +4,18 @@
 //! never more than three standard deviations from the leaf's mean, so little cancels however large
 //! the mean is. Leaves, and then rows, are merged in `f64`.
 
+mod statistics;
+
 use core::ops::Range;
 
 use fearless_simd::{Level, f32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
+use self::statistics::Statistics;
 use crate::lanes::{LANES, load, store, vectors};
-use crate::reduction::{Footprint, Reduction, reduce};
+use crate::reduction::{Footprint, Reduction, reduce, reduce_piece};
 use crate::share::{Shared, with_simd};
-use crate::{Call, Kernel};
+use crate::{Axis, Call, Division, Kernel, Reach};
 
 /// The most floats in a *line*: some channels of one pixel, or a few whole pixels.
 const LINE: usize = 256;
@@ -36,23 +39,45 @@ pub struct Moments {
 
 impl Kernel for Moments {
     fn scratch(&self, workers: usize) -> usize {
-        workers * Layout::new(*self).footprint().floats()
+        let layout = Layout::new(*self);
+        let carrying = self.division(Axis::Lines).map_or(0, |_| layout.blocks());
+        layout.footprint().carried(carrying) + workers * layout.footprint().floats()
     }
 
     fn work(&self) -> u64 {
         ((8 * self.pixels + 200) * self.channels) as u64
     }
 
+    /// A unit is a pixel, and a piece takes the leaves that start in it.
+    fn division(&self, axis: Axis) -> Option<Division> {
+        let (Self { pixels, channels }, layout) = (*self, Layout::new(*self));
+        if axis != Axis::Lines || layout.leaves_per_row() == 1 {
+            return None;
+        }
+        let margins = [0, (layout.leaf_pixels - 1) * channels];
+        let x = Reach::band(pixels, channels, margins, pixels * channels);
+        Some(Division { carries: true, ..Division::new(pixels, &[x], &[])? })
+    }
+
     fn run(&self, call: Call<'_, '_>) {
+        let (piece, len) = (call.lines(self), call.rows * self.pixels * self.channels);
+        let given = piece.as_ref().map_or(0..len, |(units, by)| by.inputs[0].floats(units, len));
         let (&[x], [mean, variance]) = (call.inputs, call.outputs) else {
             panic!("expected `[x] -> [mean, variance]`")
         };
-        assert_eq!(x.len(), call.rows * self.pixels * self.channels, "length of x");
+        assert_eq!(x.len(), given.len(), "length of x");
         assert_eq!([mean.len(), variance.len()], [self.channels; 2], "lengths of the outputs");
-        let Call { level, first_row, rows, .. } = call;
+        let Call { level, workers, scratch, first_row, rows, .. } = call;
         let (mean, variance) = (Shared::new(mean), Shared::new(variance));
-        let tile = Tile { layout: Layout::new(*self), level, x, mean, variance, first_row, rows };
-        reduce(&tile, call.workers, self.work() * rows as u64, call.scratch);
+        let (layout, work) = (Layout::new(*self), self.work() * rows as u64);
+        let tile = Tile { layout, level, x, origin: given.start, mean, variance, first_row, rows };
+        match piece {
+            Some((pixels, _)) => {
+                let [first, end] = [pixels.start, pixels.end].map(|at| layout.leaves_before(at));
+                reduce_piece(&tile, first..end, workers, work, scratch);
+            }
+            None => reduce(&tile, workers, work, scratch),
+        }
     }
 }
 
@@ -78,8 +103,17 @@ impl Layout {
         Self { op, block_channels, line_pixels, leaf_pixels }
     }
 
+    fn blocks(self) -> usize {
+        self.op.channels.div_ceil(self.block_channels)
+    }
+
+    /// How many leaves of a row start before `pixel`.
+    fn leaves_before(self, pixel: usize) -> usize {
+        pixel.div_ceil(self.leaf_pixels)
+    }
+
     fn leaves_per_row(self) -> usize {
-        self.op.pixels.div_ceil(self.leaf_pixels)
+        self.leaves_before(self.op.pixels)
     }
 
     fn padded_line(self) -> usize {
@@ -98,6 +132,8 @@ struct Tile<'a> {
     layout: Layout,
     level: Level,
     x: &'a [f32],
+    /// Floats of the row that come before `x`.
+    origin: usize,
     mean: Shared<'a>,
     variance: Shared<'a>,
     first_row: usize,
@@ -133,7 +169,7 @@ impl Tile<'_> {
         let (channels, padded) = (leaf.channels.len(), self.layout.padded_line());
         let (width, pitch) = (line_pixels * channels, line_pixels * op.channels);
         let first_pixel = leaf.row * op.pixels + leaf.pixels.start;
-        let x = &self.x[first_pixel * op.channels + leaf.channels.start..];
+        let x = &self.x[first_pixel * op.channels + leaf.channels.start - self.origin..];
 
         workspace.fill(0.0);
         let [pivots, sums, squares] = thirds(workspace, padded);
@@ -167,7 +203,7 @@ impl Reduction for Tile<'_> {
     }
 
     fn blocks(&self) -> usize {
-        self.layout.op.channels.div_ceil(self.layout.block_channels)
+        self.layout.blocks()
     }
 
     fn leaves_per_block(&self) -> usize {
@@ -255,31 +291,5 @@ fn sum_lines<S: Simd>(
             store(load(simd, sums, at) + sum, sums, at);
             store(load(simd, squares, at) + square, squares, at);
         }
-    }
-}
-
-/// The mean and biased variance of some values.
-#[derive(Clone, Copy)]
-struct Statistics {
-    mean: f64,
-    variance: f64,
-}
-
-impl Statistics {
-    /// The statistics of both sets, of which `other` is the fraction `weight`.
-    fn merge(self, other: Self, weight: f64) -> Self {
-        let (gap, rest) = (other.mean - self.mean, 1.0 - weight);
-        let variance = rest * self.variance + weight * (other.variance + rest * gap * gap);
-        Self { mean: self.mean + weight * gap, variance }
-    }
-
-    /// The same bits as floats, which is all that scratch can hold.
-    fn pack(self) -> [f32; 4] {
-        bytemuck::cast([self.mean, self.variance])
-    }
-
-    fn unpack(floats: [f32; 4]) -> Self {
-        let [mean, variance]: [f64; 2] = bytemuck::cast(floats);
-        Self { mean, variance }
     }
 }
