@@ -78,7 +78,7 @@ impl Reach {
     /// end.
     pub fn band(units: usize, pitch: usize, [before, after]: [usize; 2], len: usize) -> Self {
         let after = after.max(len.saturating_sub(units * pitch));
-        Self::Band { pitch, margins: [before.min(len), after.min(len)] }
+        Self::Band { pitch, margins: [before.min(units * pitch), after.min(len)] }
     }
 
     /// The floats that a piece is given, of an operand of `len`.

@@ -18,6 +18,7 @@ mod call;
 mod conv;
 mod division;
 mod lanes;
+mod lines;
 mod map;
 mod max_pool;
 mod moments;

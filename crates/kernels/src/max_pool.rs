@@ -6,9 +6,10 @@ use fearless_simd::{f32x16, prelude::*, u32x16};
 use serde::{Deserialize, Serialize};
 
 use crate::lanes::{LANES, load, maximum, store};
+use crate::lines::Lines;
 use crate::share::with_simd;
 use crate::tasks::for_each_band;
-use crate::{Call, Kernel, Window};
+use crate::{Axis, Call, Division, Kernel, Window};
 
 /// Vectors of channels that are searched side by side, to share the cost of finding a tap.
 const STRIP: usize = 4;
@@ -35,7 +36,41 @@ impl Kernel for MaxPool {
         (search + if gradient { scatter } else { 0 }) as u64
     }
 
+    fn division(&self, axis: Axis) -> Option<Division> {
+        let lines = self.lines().filter(|_| axis == Axis::Lines)?;
+        let (x, y) = (lines.input(self.channels), lines.output(self.channels));
+        if self.gradient {
+            let dx = Lines::backward(self.window)?.input(self.channels);
+            Division::new(lines.units, &[x, y], &[dx])
+        } else {
+            Division::new(lines.units, &[x], &[y])
+        }
+    }
+
     fn run(&self, call: Call<'_, '_>) {
+        let Some(piece) = &call.piece else {
+            return self.run_lines(0..call.rows * self.window.images * self.window.input[0], call);
+        };
+        let lines = self.lines().expect("the lines do not divide");
+        let (cropped, given) = (lines.crop(&piece.units), lines.input_lines(&piece.units));
+        let window = if lines.axis == 0 { cropped } else { cropped.transposed() };
+        let [start, end] = [piece.units.start, piece.units.end]
+            .map(|unit| given.end.min(unit * window.stride[0]) - given.start);
+        Self { window, ..*self }.run_lines(start..end, call);
+    }
+}
+
+impl MaxPool {
+    fn lines(&self) -> Option<Lines> {
+        if self.gradient {
+            Lines::backward(self.window).map(Lines::with_windows)
+        } else {
+            Lines::forward(self.window)
+        }
+    }
+
+    /// Runs on all operands, of which `dx` has only the lines in `band`.
+    fn run_lines(&self, band: Range<usize>, call: Call<'_, '_>) {
         let Self { window, channels, gradient } = *self;
         let [output] = call.outputs else { panic!("max pooling has one output") };
         let x_len = call.rows * window.input_pixels() * channels;
@@ -52,8 +87,13 @@ impl Kernel for MaxPool {
             }
             (true, &[x, dy]) => {
                 let lengths = [x.len(), dy.len(), output.len()];
-                assert_eq!(lengths, [x_len, y_len, x_len], "lengths of x, dy and dx");
+                assert_eq!(
+                    lengths,
+                    [x_len, y_len, band.len() * self.line_len()],
+                    "lengths of x, dy and dx"
+                );
                 for_each_band(call.workers, work, output, self.line_len(), &|lines, dx| {
+                    let lines = band.start + lines.start..band.start + lines.end;
                     with_simd!(level, simd => self.backward(simd, x, dy, lines, dx));
                 });
             }

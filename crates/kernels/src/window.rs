@@ -35,6 +35,14 @@ impl Window {
         self.images * self.output[0] * self.output[1]
     }
 
+    /// The same window with its axes swapped.
+    pub(crate) fn transposed(self) -> Self {
+        let Self { images, input, output, kernel, stride, dilation, padding } = self;
+        let [input, output, kernel, stride, dilation, padding] =
+            [input, output, kernel, stride, dilation, padding].map(|[down, across]| [across, down]);
+        Self { images, input, output, kernel, stride, dilation, padding }
+    }
+
     /// Taps in the window.
     pub fn taps(&self) -> usize {
         self.kernel[0] * self.kernel[1]

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use fearless_simd::Level;
 
+use super::portion::Portion;
 use super::span::even_size;
 use super::vector::{MAX_LANES, lanes_of};
 use super::{Conv, Pass};
@@ -34,14 +35,20 @@ pub(super) struct Channels {
     /// Floats in a vector.
     pub lanes: usize,
     pub fetch: Fetch,
+    /// The first column to compute.
+    first: usize,
+    /// How many columns to compute: whole groups, unless there is only one.
+    pub count: usize,
 }
 
 /// Columns in the widest tile of any level.
 pub(super) const MAX_PANEL: usize = 64;
 
 impl Channels {
-    pub fn new(conv: &Conv, level: Level) -> Self {
-        Self::with_lanes(conv, with_simd!(level, simd => lanes_of(simd)))
+    pub fn new(portion: &Portion, level: Level) -> Self {
+        let all = Self::with_lanes(&portion.conv, with_simd!(level, simd => lanes_of(simd)));
+        let columns = portion.columns();
+        Self { first: columns.start, count: columns.len(), ..all }
     }
 
     pub fn with_lanes(conv: &Conv, lanes: usize) -> Self {
@@ -57,7 +64,15 @@ impl Channels {
             _ if width < lanes && lanes.is_multiple_of(width) && depth <= width => Fetch::Spread,
             _ => Fetch::Broadcast,
         };
-        Self { groups: conv.groups, width, depth, lanes, fetch }
+        Self {
+            groups: conv.groups,
+            width,
+            depth,
+            lanes,
+            fetch,
+            first: 0,
+            count: conv.groups * width,
+        }
     }
 
     /// Channels of the image that the columns belong to.
@@ -82,7 +97,7 @@ impl Channels {
 
     /// The most columns that one product can cover.
     pub fn reach(&self) -> usize {
-        if self.fetch == Fetch::Broadcast { self.width } else { self.columns() }
+        if self.fetch == Fetch::Broadcast { self.width.min(self.count) } else { self.count }
     }
 
     /// Columns in the widest tile, whose sums take three quarters of the registers.
@@ -106,15 +121,15 @@ impl Channels {
         even_size(self.depth, limit, unit)
     }
 
-    /// How many blocks of `size` cover the columns.
+    /// How many blocks of `size` cover the columns to compute.
     pub fn blocks(&self, size: usize) -> usize {
-        self.columns() / self.reach() * self.reach().div_ceil(size)
+        self.count / self.reach() * self.reach().div_ceil(size)
     }
 
     /// The columns of one of those blocks.
     pub fn block(&self, size: usize, index: usize) -> Range<usize> {
         let (reach, blocks) = (self.reach(), self.reach().div_ceil(size));
-        let (base, start) = (index / blocks * reach, index % blocks * size);
+        let (base, start) = (self.first + index / blocks * reach, index % blocks * size);
         base + start..base + reach.min(start + size)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Conv;
 use super::channels::{Channels, Fetch};
+use super::portion::Portion;
 use super::vector::MAX_LANES;
 use crate::tasks::task_count;
 use crate::{Serial, Workers};
@@ -32,11 +33,13 @@ pub(super) fn work(conv: &Conv) -> u64 {
 
 /// Who should run `rows` rows, and in about how many tasks. One task stays on the calling thread.
 pub(super) fn share_out<'a>(
-    conv: &Conv,
+    portion: &Portion,
     rows: usize,
     workers: &'a dyn Workers,
 ) -> (&'a dyn Workers, usize) {
-    let total = rows as u64 * work(conv) + PACKED_WEIGHT * conv.weights() as u64;
+    let Portion { conv, filters } = portion;
+    let row = work(conv) / conv.output_channels as u64 * filters.len() as u64;
+    let total = rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64;
     match task_count(workers, total, usize::MAX) {
         1 => (&Serial, 1),
         tasks => (workers, tasks),

@@ -8,8 +8,9 @@ use fearless_simd::Level;
 
 use super::channels::{Channels, MAX_PANEL};
 use super::pack::WeightBlock;
+use super::portion::Portion;
 use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
-use super::span::{Span, even_size, pieces};
+use super::span::{Span, even_size};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, cost};
 use crate::Call;
@@ -18,20 +19,27 @@ use crate::share::{Shared, for_each_task};
 
 /// The most terms in a chunk, unless one channel has more taps. It sets the order of summation.
 const CHUNK_TERMS: usize = 1152;
+/// The most weights in a chunk of the input gradient, unless a vector of channels has more. A piece
+/// needs a whole chunk of them at once. It sets the order too.
+const CHUNK_WEIGHTS: usize = 640 << 10;
 /// Floats of packed weights, which should stay in the second-level cache beside the images.
 const PACKED_FLOATS: usize = CHUNK_TERMS * MAX_PANEL;
 /// Pixels that a task needs to make packing its weights cheap in comparison.
 const MIN_PART_PIXELS: usize = 256;
 
 /// Source channels in a chunk, whose weights are packed together.
-fn chunk_depth(conv: &Conv, channels: &Channels) -> usize {
-    channels.even_depth(CHUNK_TERMS / conv.window.taps())
+pub(super) fn chunk_depth(conv: &Conv) -> usize {
+    let mut limit = CHUNK_TERMS / conv.window.taps();
+    if conv.pass == Pass::InputGradient {
+        limit = limit.min((CHUNK_WEIGHTS / conv.filter_len()).max(MAX_LANES));
+    }
+    Channels::with_lanes(conv, MAX_LANES).even_depth(limit)
 }
 
 /// Floats of scratch for one worker.
 pub(super) fn scratch(conv: &Conv) -> usize {
     let channels = Channels::with_lanes(conv, MAX_LANES);
-    let lines = chunk_depth(conv, &channels) * conv.window.taps();
+    let lines = chunk_depth(conv) * conv.window.taps();
     lines * max_columns(&channels, lines, PACKED_FLOATS) + MAX_LANES
 }
 
@@ -41,17 +49,17 @@ fn max_columns(channels: &Channels, lines: usize, floats: usize) -> usize {
     even_size(channels.reach(), fit, channels.widest_panel(fit))
 }
 
-pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
-    let window = &conv.window;
+pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
+    let (conv, window) = (&portion.conv, &portion.conv.window);
     let (source_size, result_size) = match conv.pass {
         Pass::InputGradient => (window.output, window.input),
         Pass::Forward | Pass::WeightGradient => (window.input, window.output),
     };
     let images = call.rows * window.images;
-    let channels = Channels::new(conv, call.level);
+    let channels = Channels::new(portion, call.level);
     let widest = Channels::with_lanes(conv, MAX_LANES);
-    let depth = chunk_depth(conv, &widest);
-    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers);
+    let depth = chunk_depth(conv);
+    let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
 
     // Wide blocks read the source less often, but each part of the pixels packs its own weights.
     let pixels = images * result_size[0] * result_size[1];
@@ -63,7 +71,7 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
         limit = limit.min(max_columns(&widest, lines, PACKED_FLOATS / 2));
     }
     let panel = channels.panel().min(limit).min(channels.reach().next_multiple_of(channels.lanes));
-    let wanted = channels.columns().div_ceil(tasks.div_ceil(max_parts));
+    let wanted = channels.count.div_ceil(tasks.div_ceil(max_parts));
     let columns = even_size(channels.reach(), wanted.min(limit), panel);
     let blocks = channels.blocks(columns);
     let parts = tasks.div_ceil(blocks).min(max_parts.max(workers.count().div_ceil(blocks)));
@@ -83,9 +91,10 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     let weights = call.inputs[1];
     for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
         let packed = aligned(scratch, scratch.len() - MAX_LANES);
-        for depth in pieces(channels.depth, depth) {
+        for first in portion.depth().step_by(depth) {
+            let depth = first..channels.depth.min(first + depth);
             let columns = channels.block(columns, task % blocks);
-            let block = WeightBlock { conv, columns, depth, width: panel };
+            let block = WeightBlock { portion, columns, depth, width: panel };
             block.pack(pass.level, weights, packed);
             // SAFETY: each task has its own pair of columns and part.
             unsafe { pass.run_block(&block, packed, task / blocks) };

@@ -8,7 +8,9 @@
 mod channels;
 mod cost;
 mod image_pass;
+mod leaves;
 mod pack;
+mod portion;
 mod prefetch;
 mod product;
 mod span;
@@ -18,8 +20,9 @@ mod weight_pass;
 
 use serde::{Deserialize, Serialize};
 
+use self::portion::Portion;
 use self::product::Finish;
-use crate::{Call, Kernel, Window};
+use crate::{Axis, Call, Division, Kernel, Window};
 
 /// One pass of `y = x * w`.
 ///
@@ -52,6 +55,17 @@ pub enum Pass {
     WeightGradient,
 }
 
+impl Pass {
+    /// The two factors and the result, among `[x, w, y]`.
+    fn operands<T>(self, [x, w, y]: [T; 3]) -> ([T; 2], T) {
+        match self {
+            Self::Forward => ([x, w], y),
+            Self::InputGradient => ([y, w], x),
+            Self::WeightGradient => ([x, y], w),
+        }
+    }
+}
+
 /// Work done on a result before it is stored, in the order of these fields.
 ///
 /// Each flag that is set takes one more input, in the same order.
@@ -81,20 +95,26 @@ impl Kernel for Conv {
         cost::work(self)
     }
 
+    fn division(&self, axis: Axis) -> Option<Division> {
+        portion::division(&self.flattened(), axis)
+    }
+
     fn run(&self, call: Call<'_, '_>) {
-        let finish = self.check_operands(&call);
+        let conv = self.flattened();
+        let portion = Portion::new(conv, call.piece.as_ref());
+        let finish = self.check_operands(&portion, &call);
         match self.pass {
-            Pass::Forward | Pass::InputGradient => image_pass::run(&self.flattened(), finish, call),
-            Pass::WeightGradient => weight_pass::run(&self.flattened(), call),
+            Pass::Forward | Pass::InputGradient => image_pass::run(&portion, finish, call),
+            Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
         }
     }
 }
 
 impl Conv {
-    /// Floats in `w`.
-    fn weights(&self) -> usize {
+    /// Floats of `w` for each output channel.
+    fn filter_len(&self) -> usize {
         let [height, width] = self.window.kernel;
-        checked_product([self.output_channels, self.input_channels / self.groups, height, width])
+        checked_product([self.input_channels / self.groups, height, width])
     }
 
     /// The same convolution, with all pixels of a sample in one line if each maps only to itself.
@@ -108,8 +128,8 @@ impl Conv {
     }
 
     /// Panics unless the operands are as described, and returns those of the epilogue.
-    fn check_operands<'a>(&self, call: &Call<'_, 'a>) -> Finish<'a> {
-        let Self { window, input_channels, output_channels, groups, epilogue, .. } = *self;
+    fn check_operands<'a>(&self, portion: &Portion, call: &Call<'_, 'a>) -> Finish<'a> {
+        let Self { window, input_channels, output_channels, groups, epilogue, .. } = portion.conv;
         let sizes =
             [window.kernel, window.stride, window.dilation, [input_channels, output_channels]];
         assert!(!sizes.as_flattened().contains(&0), "a size is 0 in {self:?}");
@@ -121,15 +141,12 @@ impl Conv {
             checked_product([call.rows, window.images, size[0], size[1], channels])
         };
         let (x, y) = (floats(window.input, input_channels), floats(window.output, output_channels));
-        let w = self.weights();
-        let (factors, result, channels) = match self.pass {
-            Pass::Forward => ([x, w], y, output_channels),
-            Pass::InputGradient => ([y, w], x, input_channels),
-            Pass::WeightGradient => {
-                assert_eq!(epilogue, Epilogue::default(), "a weight gradient has no epilogue");
-                ([x, y], w, 0)
-            }
-        };
+        let (factors, result) = self.pass.operands([x, portion.weights(), y]);
+        let (_, channels) = self.pass.operands([input_channels, 0, output_channels]);
+        assert!(
+            self.pass != Pass::WeightGradient || epilogue == Epilogue::default(),
+            "a weight gradient has no epilogue"
+        );
         let mut inputs = call.inputs.iter();
         let mut take = |len: usize| {
             let input = *inputs.next().expect("a convolution lacks an input");

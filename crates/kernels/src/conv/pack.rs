@@ -6,6 +6,7 @@ use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::channels::MAX_PANEL;
+use super::portion::Portion;
 use super::prefetch::prefetch;
 use super::span::pieces;
 use super::vector::{
@@ -87,7 +88,7 @@ impl Panels {
 /// Packed, they have a line for each tap and source channel, in that order. The input gradient
 /// counts taps from the last.
 pub(super) struct WeightBlock<'a> {
-    pub conv: &'a Conv,
+    pub portion: &'a Portion,
     pub columns: Range<usize>,
     pub depth: Range<usize>,
     /// See [`Panels::width`].
@@ -96,12 +97,12 @@ pub(super) struct WeightBlock<'a> {
 
 impl WeightBlock<'_> {
     pub fn panels(&self) -> Panels {
-        Panels { lines: self.conv.window.taps() * self.depth.len(), width: self.width }
+        Panels { lines: self.portion.conv.window.taps() * self.depth.len(), width: self.width }
     }
 
     /// Packs the block from the file layout.
     pub fn pack(&self, level: Level, weights: &[f32], packed: &mut [f32]) {
-        let (conv, panels) = (self.conv, self.panels());
+        let (conv, panels) = (&self.portion.conv, self.panels());
         if conv.pass == Pass::InputGradient && conv.window.taps() == 1 && conv.groups == 1 {
             let matrix = &weights[self.start(self.columns.start)..];
             return panels.copy(level, matrix, conv.input_channels, self.columns.len(), packed);
@@ -128,15 +129,15 @@ impl WeightBlock<'_> {
         unsafe { self.transpose::<false>(level, weights.as_ptr(), weights.len(), packed) }
     }
 
-    /// Where `column`'s first weight of the block is in the file layout.
+    /// Where `column`'s first weight of the block is among those of the portion.
     fn start(&self, column: usize) -> usize {
-        let Conv { window, input_channels, output_channels, groups, pass, .. } = *self.conv;
+        let Conv { window, input_channels, output_channels, groups, pass, .. } = self.portion.conv;
         let (inputs, outputs) = (input_channels / groups, output_channels / groups);
         let (output, input) = match pass {
             Pass::InputGradient => (column / inputs * outputs + self.depth.start, column % inputs),
             Pass::Forward | Pass::WeightGradient => (column, self.depth.start),
         };
-        (output * inputs + input) * window.taps()
+        ((output - self.portion.filters.start) * inputs + input) * window.taps()
     }
 
     /// # Safety
@@ -148,12 +149,13 @@ impl WeightBlock<'_> {
         len: usize,
         packed: &mut [f32],
     ) {
-        let (panels, taps, depth) = (self.panels(), self.conv.window.taps(), self.depth.len());
+        let (panels, taps, depth) =
+            (self.panels(), self.portion.conv.window.taps(), self.depth.len());
         assert!(self.columns.len().div_ceil(self.width) * panels.stride() <= packed.len());
         // A column's weights are one run, except in the input gradient, where each channel's are.
-        let backward = self.conv.pass == Pass::InputGradient;
+        let backward = self.portion.conv.pass == Pass::InputGradient;
         let (runs, run) = if backward { (depth, taps) } else { (1, depth * taps) };
-        let run_stride = self.conv.input_channels / self.conv.groups * taps;
+        let run_stride = self.portion.conv.input_channels / self.portion.conv.groups * taps;
         let ahead = if backward { 2 * run_stride } else { 6 * MAX_LANES };
         let tap_stride = depth * self.width;
         let first_line = Lines {

@@ -1,28 +1,23 @@
 //! The weight gradient.
 //!
 //! A task owns a block of `dw`, which it keeps packed in scratch while it passes over all pixels,
-//! a leaf at a time. Large images are cut into leaves by their size alone, and each leaf's subtotal
-//! is added in turn. Tiny images continue one chain, so any number of them can make a leaf.
-
-use core::ops::Range;
+//! a leaf at a time.
 
 use fearless_simd::Level;
 
 use super::channels::{Channels, Fetch, MAX_PANEL};
+use super::leaves::{LEAF_PIXELS, Leaf, Leaves};
 use super::pack::{Panels, WeightBlock};
+use super::portion::{self, Portion};
 use super::prefetch::{Stripe, Upcoming};
 use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
-use super::span::{Span, even_size, pieces};
+use super::span::Span;
 use super::vector::MAX_LANES;
 use super::{Conv, cost};
 use crate::lanes::aligned;
 use crate::share::{Shared, for_each_task};
-use crate::{Call, Window};
+use crate::{Axis, Call, Piece};
 
-/// The most pixels in a leaf. It sets the order of summation.
-const LEAF_PIXELS: usize = 256;
-/// The most pixels in an image that is summed without subtotals. It sets the order too.
-const CHAIN_PIXELS: usize = 64;
 /// Floats of `dw` in a block, which should stay in the second-level cache beside a leaf.
 const BLOCK_FLOATS: usize = 576 * MAX_PANEL;
 /// Rows of a block that use `dy` too seldom to repay packing it.
@@ -81,98 +76,56 @@ pub(super) fn scratch(conv: &Conv) -> usize {
     (depth * conv.window.taps() + LEAF_PIXELS) * columns + MAX_LANES
 }
 
-pub(super) fn run(conv: &Conv, call: Call<'_, '_>) {
-    let (level, channels) = (call.level, Channels::new(conv, call.level));
-    let (workers, tasks) = cost::share_out(conv, call.rows, call.workers);
+/// Computes a portion of `whole`, whose shape sets the leaves.
+pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
+    let (mut leaves, mut starts_sum) = (Leaves::new(whole), call.first_row == 0);
+    if let Some(Piece { axis: Axis::Lines, units }) = &call.piece {
+        let lines = portion::lines(whole).expect("the portion is made of them");
+        leaves = leaves.starting_in(lines.axis, units);
+        starts_sum &= units.start == 0;
+    }
+    if leaves.is_empty() && !starts_sum {
+        return;
+    }
+    let (conv, level, channels) = (&portion.conv, call.level, Channels::new(portion, call.level));
+    let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
     let tasks = tasks.min(TASKS_PER_WORKER * workers.count());
     let size = BlockSize::largest(conv).shrink(&channels, tasks, workers.count());
     let chunks = channels.depth.div_ceil(size.depth);
-    let pass = WeightPass {
-        conv,
-        level,
-        channels,
-        images: call.rows * conv.window.images,
-        x: call.inputs[0],
-        dy: call.inputs[1],
-    };
-    let (dw, first_row) = (Shared::new(call.outputs[0]), call.first_row);
+    let pass = WeightPass { conv, level, channels, leaves, x: call.inputs[0], dy: call.inputs[1] };
+    let (dw, images) = (Shared::new(call.outputs[0]), call.rows * conv.window.images);
     for_each_task(workers, size.blocks(&channels), call.scratch, scratch(conv), |task, scratch| {
         let columns = channels.block(size.columns, task / chunks);
         let first = task % chunks * size.depth;
         let depth = first..channels.depth.min(first + size.depth);
         let width = columns.len().next_multiple_of(channels.lanes);
-        let block = WeightBlock { conv, columns, depth, width };
+        let block = WeightBlock { portion, columns, depth, width };
         let scratch = aligned(scratch, scratch.len() - MAX_LANES);
-        let (sums, leaf) = scratch.split_at_mut(block.panels().stride());
-        if first_row == 0 {
+        let (sums, scratch) = scratch.split_at_mut(block.panels().stride());
+        if starts_sum {
             sums.fill(0.0);
         } else {
             // SAFETY: each task has its own block.
             unsafe { block.pack_shared(level, dw, sums) };
         }
-        pass.add_leaves(&block, sums, leaf);
+        pass.leaves.for_each(images, conv.window.output, |leaf| {
+            pass.add_leaf(&block, &leaf, sums, scratch);
+        });
         // SAFETY: each task has its own block.
         unsafe { block.unpack(level, sums, dw) };
     });
-}
-
-/// Pixels that are consecutive in `dy`: whole images, whole lines of one, or part of a line.
-struct Leaf {
-    images: Range<usize>,
-    down: Range<usize>,
-    across: Range<usize>,
-    accumulate: Accumulate,
-}
-
-impl Leaf {
-    fn first_pixel(&self, window: &Window) -> usize {
-        (self.images.start * window.output[0] + self.down.start) * window.output[1]
-            + self.across.start
-    }
-
-    fn pixels(&self) -> usize {
-        self.images.len() * self.down.len() * self.across.len()
-    }
 }
 
 struct WeightPass<'a> {
     conv: &'a Conv,
     level: Level,
     channels: Channels,
-    images: usize,
+    leaves: Leaves,
     x: &'a [f32],
     dy: &'a [f32],
 }
 
 impl WeightPass<'_> {
-    /// Whether leaves are cut by output, so that taps make up for the lack of channels as rows.
-    /// A result then has a subtotal for each span, which rules out a chain across images.
-    fn by_output(&self) -> bool {
-        self.channels.depth == 1 && self.conv.window.taps() > 1
-    }
-
-    fn add_leaves(&self, block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]) {
-        let [height, width] = self.conv.window.output;
-        let (images, accumulate) = match height * width {
-            0 => return,
-            pixels @ ..=CHAIN_PIXELS if !self.by_output() => {
-                (even_size(self.images, LEAF_PIXELS / pixels, 1), Accumulate::Continue)
-            }
-            _ => (1, Accumulate::AddSubtotal),
-        };
-        let (lines, line) =
-            (even_size(height, LEAF_PIXELS / width, 1), even_size(width, LEAF_PIXELS, 1));
-        for images in pieces(self.images, images) {
-            for down in pieces(height, lines) {
-                for across in pieces(width, line) {
-                    let leaf =
-                        Leaf { images: images.clone(), down: down.clone(), across, accumulate };
-                    self.add_leaf(block, &leaf, sums, scratch);
-                }
-            }
-        }
-    }
-
     fn add_leaf(
         &self,
         block: &WeightBlock<'_>,
@@ -197,10 +150,14 @@ impl WeightPass<'_> {
         };
         let chunk = Loop { count: block.depth.len(), source: 1, other: block.width };
         let images = Loop { count: leaf.images.len(), source: x[0], other: panel[0] };
-        let first_image = &self.x[leaf.images.start * x[0] + self.first_channel(block)..];
+        // A piece whose windows see nothing but padding may have none of `x`.
+        let first = leaf.images.start * x[0] + self.first_channel(block);
+        let first_image = self.x.get(first..).unwrap_or_default();
+        let Leaves { chained, by_output, .. } = self.leaves;
+        let accumulate = if chained { Accumulate::Continue } else { Accumulate::AddSubtotal };
         let upcoming = self.upcoming(block, leaf);
-        for down in Span::weight_gradient(window, 0, &leaf.down, self.by_output()) {
-            for across in Span::weight_gradient(window, 1, &leaf.across, self.by_output()) {
+        for down in Span::weight_gradient(window, 0, &leaf.down, by_output) {
+            for across in Span::weight_gradient(window, 1, &leaf.across, by_output) {
                 let product = Product {
                     channels,
                     source: &first_image[down.source * x[1] + across.source * x[2]..],
@@ -213,7 +170,7 @@ impl WeightPass<'_> {
                     rows: Nest::new([taps(down, 1), taps(across, 2), chunk]),
                     terms: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
                     upcoming: Some(&upcoming),
-                    accumulate: leaf.accumulate,
+                    accumulate,
                     finish: Finish::default(),
                 };
                 // SAFETY: the result is borrowed from `sums`, which is ours alone.

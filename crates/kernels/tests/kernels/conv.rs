@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tightfit_kernels::{Conv, Epilogue, Kernel, Level, Pass, Serial, Window};
+use tightfit_kernels::{Axis, Conv, Epilogue, Kernel, Level, Pass, Reach, Serial, Window};
 
 use crate::harness::{Batch, Expected, Operand, levels};
 
@@ -179,6 +179,11 @@ fn named_cases() {
         ("dilated", window([20, 20], [3, 3], 1, 8, 8), [12, 28, 1], 2),
         ("stride and dilation share a factor", window([19, 19], [3, 3], 4, 2, 2), [5, 7, 1], 2),
         ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
+        ("one line, strided and dilated", window([1, 1100], [1, 4], 2, 3, 2), [3, 18, 1], 2),
+        ("lines longer than a leaf", window([4, 300], [3, 3], 1, 1, 1), [2, 5, 1], 2),
+        ("lines that no window reads", Window { output: [19, 30], ..same(30) }, [3, 5, 1], 2),
+        ("windows past the last line", Window { output: [45, 30], ..same(30) }, [3, 5, 1], 2),
+        ("dense, with chunks limited by weights", pointwise(1, 1), [21_000, 35, 1], 2),
         ("a kernel larger than the image", window([2, 3], [7, 7], 1, 1, 3), [9, 17, 1], 7),
         ("a kernel larger than a block", window([30, 60], [30, 30], 30, 1, 0), [3, 40, 1], 2),
         ("more taps than a chunk", window([1, 1503], [1, 1500], 1, 1, 0), [2, 70, 1], 2),
@@ -205,7 +210,7 @@ fn random_cases() {
     for seed in 0..300 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let mut pair = |range: Range<usize>| [rng.usize(range.clone()), rng.usize(range)];
-        let window = Window {
+        let mut window = Window {
             images: pair(1..3)[0],
             input: pair(1..14),
             output: pair(1..12),
@@ -214,6 +219,9 @@ fn random_cases() {
             dilation: pair(1..4),
             padding: pair(0..5),
         };
+        if seed % 8 == 0 {
+            (window.input[0], window.output[0]) = (1, 1);
+        }
         let (groups, inputs, outputs) = match rng.u8(..4) {
             0 => (rng.usize(2..80), 1, 1),
             1 => (rng.usize(2..12), 1 << rng.u8(..3), 1 << rng.u8(..4)),
@@ -270,6 +278,29 @@ fn scratch_is_bounded_and_small_for_small_layers() {
         assert!(kib(window([224, 224], [32, 32], 32, 1, 0), [3, 768, 1]) <= 400);
         assert!(kib(window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1]) <= 32);
     }
+}
+
+#[test]
+fn units_are_the_natural_ones() {
+    let pitches = |window, channels, axis| {
+        PASSES.map(|pass| {
+            let division = conv(window, channels, pass, FULL_EPILOGUE).division(axis).unwrap();
+            [division.inputs[0], division.inputs[1], division.outputs[0]].map(|reach| match reach {
+                Reach::Band { pitch, .. } => pitch,
+                Reach::Whole => 0,
+            })
+        })
+    };
+    let lines = |x, y| [[x, 0, y], [y, 0, x], [x, y, 0]];
+    assert_eq!(pitches(window([40, 40], [3, 3], 2, 1, 1), [3, 8, 1], Axis::Lines), lines(240, 160));
+    assert_eq!(pitches(window([1, 900], [1, 9], 3, 1, 4), [2, 8, 1], Axis::Lines), lines(6, 8));
+    assert_eq!(pitches(window([40, 40], [1, 1], 1, 1, 0), [3, 8, 1], Axis::Lines), lines(3, 8));
+
+    let filters = |unit, chunk| [[0, unit, 0], [0, chunk, 0], [0, 0, unit]];
+    let (small, dense) = (window([7, 7], [3, 3], 1, 1, 1), window([1, 1], [1, 1], 1, 1, 0));
+    assert_eq!(pitches(small, [512, 512, 1], Axis::Channels), filters(16 * 4608, 128 * 4608));
+    assert_eq!(pitches(small, [96, 96, 96], Axis::Channels), filters(16 * 9, 16 * 9));
+    assert_eq!(pitches(dense, [25088, 4096, 1], Axis::Channels), filters(16 * 25088, 16 * 25088));
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn random_cases() {
     for seed in 0..200 {
         let rng = &mut Rng::with_seed(seed);
         let mut pair = |low: usize, high: usize| [rng.usize(low..high), rng.usize(low..high)];
-        let window = Window {
+        let mut window = Window {
             images: pair(1, 3)[0],
             input: pair(1, 20),
             output: pair(1, 14),
@@ -90,6 +90,9 @@ fn random_cases() {
             dilation: pair(1, 4),
             padding: pair(0, 5),
         };
+        if seed % 4 == 0 {
+            (window.input[0], window.output[0]) = (1, 1);
+        }
         check(window, rng.usize(1..90), rng.usize(1..5), rng);
     }
 }

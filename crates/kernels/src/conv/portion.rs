@@ -1,0 +1,110 @@
+//! How a convolution divides, and what is left of it in a piece.
+
+use core::ops::Range;
+
+use super::leaves::Leaves;
+use super::vector::MAX_LANES;
+use super::{Conv, Pass, image_pass};
+use crate::lines::Lines;
+use crate::{Axis, Division, Piece, Reach};
+
+/// What one call computes.
+pub(super) struct Portion {
+    /// The convolution between the pixels that the call is given.
+    pub conv: Conv,
+    /// The output channels whose weights it is given.
+    pub filters: Range<usize>,
+}
+
+impl Portion {
+    /// `conv` must be flattened, as everywhere in this file.
+    pub fn new(conv: Conv, piece: Option<&Piece>) -> Self {
+        let whole = Self { conv, filters: 0..conv.output_channels };
+        match piece {
+            None => whole,
+            Some(Piece { axis: Axis::Lines, units }) => {
+                let window = lines(&conv).expect("the lines do not divide").crop(units);
+                Self { conv: Conv { window, ..conv }, ..whole }
+            }
+            Some(Piece { axis: Axis::Channels, units }) => {
+                let unit = filters_per_unit(&conv);
+                let filters = units.start * unit..conv.output_channels.min(units.end * unit);
+                assert!(!filters.is_empty(), "no such piece: {units:?}");
+                Self { filters, ..whole }
+            }
+        }
+    }
+
+    /// Floats that it is given of `w`.
+    pub fn weights(&self) -> usize {
+        super::checked_product([self.filters.len(), self.conv.filter_len()])
+    }
+
+    /// The [columns](super::channels::Channels) that it computes.
+    pub fn columns(&self) -> Range<usize> {
+        let Conv { input_channels, output_channels, groups, pass, .. } = self.conv;
+        let (inputs, outputs) = (input_channels / groups, output_channels / groups);
+        let Range { start, end } = self.filters;
+        match pass {
+            Pass::InputGradient => start / outputs * inputs..end.div_ceil(outputs) * inputs,
+            Pass::Forward | Pass::WeightGradient => start..end,
+        }
+    }
+
+    /// The source channels of each group that it sums over.
+    pub fn depth(&self) -> Range<usize> {
+        let Conv { input_channels, output_channels, groups, pass, .. } = self.conv;
+        match pass {
+            Pass::InputGradient if groups == 1 => self.filters.clone(),
+            Pass::InputGradient => 0..output_channels / groups,
+            Pass::Forward | Pass::WeightGradient => 0..input_channels / groups,
+        }
+    }
+}
+
+/// See [`Kernel::division`](crate::Kernel::division).
+pub(super) fn division(conv: &Conv, axis: Axis) -> Option<Division> {
+    let (units, [x, w, y]) = match axis {
+        Axis::Lines => {
+            let lines = lines(conv)?;
+            let (x, y) = (lines.input(conv.input_channels), lines.output(conv.output_channels));
+            (lines.units, [x, Reach::Whole, y])
+        }
+        Axis::Channels => {
+            let (unit, filter) = (filters_per_unit(conv), conv.filter_len());
+            let units = conv.output_channels.div_ceil(unit);
+            let w = Reach::band(units, unit * filter, [0; 2], conv.output_channels * filter);
+            (units, [Reach::Whole, w, Reach::Whole])
+        }
+    };
+    let (factors, result) = conv.pass.operands([x, w, y]);
+    let mut division = Division::new(units, &factors, &[result])?;
+    if conv.epilogue.addend {
+        let by_channel = usize::from(conv.epilogue.scale) + usize::from(conv.epilogue.bias);
+        division.inputs[factors.len() + by_channel] = result;
+    }
+    Some(division)
+}
+
+pub(super) fn lines(conv: &Conv) -> Option<Lines> {
+    match conv.pass {
+        Pass::Forward => Lines::forward(conv.window),
+        Pass::InputGradient => Lines::backward(conv.window),
+        Pass::WeightGradient => {
+            // A piece finishes each leaf that starts in it.
+            let (lines, leaves) = (Lines::forward(conv.window)?, Leaves::new(conv));
+            (!leaves.chained).then(|| lines.running_on(leaves.size[lines.axis] - 1))
+        }
+    }
+}
+
+/// Output channels in a unit of [`Axis::Channels`]. That of the input gradient is a multiple of
+/// the others', so that all passes can share a loop.
+fn filters_per_unit(conv: &Conv) -> usize {
+    if conv.groups > 1 {
+        return MAX_LANES.next_multiple_of(conv.output_channels / conv.groups);
+    }
+    let chunk = image_pass::chunk_depth(&Conv { pass: Pass::InputGradient, ..*conv });
+    let vectors_fit = chunk >= conv.output_channels || chunk.is_multiple_of(MAX_LANES);
+    if conv.pass != Pass::InputGradient && vectors_fit { MAX_LANES } else { chunk }
+}
