@@ -30,6 +30,11 @@ pub enum ErrorKind {
         /// The smallest budget that works.
         minimum_bytes: u64,
     },
+    /// No plan in the budget is within a limit on writes.
+    WritesTooMuch {
+        /// The smallest limit of that kind that was found to work.
+        least_bytes: u64,
+    },
 }
 
 impl Error {

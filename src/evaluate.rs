@@ -6,7 +6,9 @@ use tightfit_graph::{self as graph, Builder, StateId, States, Totals};
 use tightfit_runtime::memory;
 
 use crate::error::require;
-use crate::job::{Blueprint, Modes, Network, Opened, Order, SampleFeed, Session, Sums, Wanted};
+use crate::job::{
+    Blueprint, Duty, Modes, Network, Opened, Order, SampleFeed, Session, Sums, Wanted,
+};
 use crate::{Data, Error, Inference, Model, Resources, Result};
 
 /// A loss function, with PyTorch's meaning and its mean reduction.
@@ -113,9 +115,12 @@ pub fn evaluate(
         data: vec![&data],
         buffers: 0,
         out: None,
+        duty: Duty::one_pass(Some(data.samples), batch),
+        rereads_data: false,
     };
     let fitted = blueprint.fit(resources, false)?;
-    let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
+    network.warnings.extend(fitted.warning.clone());
+    let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
     scoring.check_labels(&mut *data)?;
     let sums = score(&mut Session::start(fitted, 0)?, 0, &totals, &mut *data)?;
     if !sums.loss().is_finite() {

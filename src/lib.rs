@@ -47,6 +47,7 @@ mod run;
 mod size;
 mod speeds;
 mod train;
+mod writes;
 
 pub use data::{Data, Images, Samples};
 pub use error::{Error, ErrorKind, Result};
@@ -58,3 +59,4 @@ pub use run::{Inference, Output, Ran, run};
 pub use size::Size;
 pub use speeds::{Basis, Speeds};
 pub use train::{Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train};
+pub use writes::Writes;

@@ -8,7 +8,7 @@ use tightfit_program::Space;
 use crate::job::{Fitted, Network};
 use crate::run::Forward;
 use crate::train::Course;
-use crate::{Data, Inference, Model, Resources, Result, Speeds, Training};
+use crate::{Data, Inference, Model, Resources, Result, Speeds, Training, Writes};
 
 /// What a job costs. All sizes are in bytes.
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +36,8 @@ pub struct Plan {
     pub written_bytes: u64,
     /// The tensors that each checkpoint writes.
     pub checkpoint_bytes: u64,
+    /// All that the run writes, if its length is known.
+    pub writes: Option<Writes>,
     /// Samples in a batch.
     pub batch: usize,
     /// Threads that compute.
@@ -202,6 +204,7 @@ impl Plan {
             read_bytes,
             written_bytes,
             checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),
+            writes: fitted.wear.run,
             batch: fitted.batch,
             threads: fitted.threads,
             lookahead: plan.reports[0].lookahead,
@@ -211,7 +214,7 @@ impl Plan {
                 })
                 .collect(),
             tensors: states.iter().map(|(id, _)| id).filter(of_model).map(tensor).collect(),
-            warnings,
+            warnings: warnings.into_iter().chain(fitted.warning.clone()).collect(),
         }
     }
 }

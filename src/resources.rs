@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use tightfit_files::{ScratchFile, default_scratch_dir, is_in_memory};
+use tightfit_files::{check_scratch_dir, default_scratch_dir, is_in_memory};
 
 use crate::error::require;
 use crate::{Error, Result, Size};
@@ -51,8 +51,13 @@ pub struct Resources {
     /// Where the swap file and unpacked data go. The default is the output folder, or else the
     /// system's temporary folder, whichever is on a disk.
     pub swap_dir: Option<PathBuf>,
-    /// Fit by tiling and recomputing alone.
+    /// Fit by tiling and recomputing alone, and write nothing but results. Only data that must be
+    /// unpacked, and has no room in the budget, still goes to the disk, with a warning.
     pub no_swap: bool,
+    /// The most bytes that the run may write in all, as [`Writes`](crate::Writes) counts them.
+    pub write_limit: Option<u64>,
+    /// The most bytes that a step, or a batch of inference, may write to the swap file.
+    pub step_write_limit: Option<u64>,
     /// How many tiles ahead of their use transfers start, as far as memory allows. The default is
     /// the planner's choice.
     pub lookahead: Option<u32>,
@@ -73,13 +78,18 @@ impl Resources {
         Ok(threads)
     }
 
+    /// Whether the user has asked for few writes, so that nothing is written to measure speeds.
+    pub(crate) fn spares_disk(&self) -> bool {
+        self.no_swap || self.write_limit.is_some() || self.step_write_limit.is_some()
+    }
+
     /// A folder on a disk for nameless files, if there is one. `out` need not exist yet.
     pub(crate) fn scratch_dir(&self, out: Option<&Path>) -> Result<Option<PathBuf>> {
         if let Some(dir) = &self.swap_dir {
-            ScratchFile::create(dir, 0)?;
+            check_scratch_dir(dir)?;
             return Ok(Some(dir.clone()));
         }
-        let usable = out.and_then(nearest_folder).filter(|dir| ScratchFile::create(dir, 0).is_ok());
+        let usable = out.and_then(nearest_folder).filter(|dir| check_scratch_dir(dir).is_ok());
         Ok(usable.or_else(|| default_scratch_dir().ok()))
     }
 }

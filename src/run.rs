@@ -10,7 +10,8 @@ use tightfit_runtime::memory;
 
 use crate::error::require;
 use crate::job::{
-    Blueprint, Fitted, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted,
+    Blueprint, Duty, FILE_BYTES, Fitted, Modes, Network, Opened, Order, SampleFeed, Session,
+    Shapes, Sink, Wanted,
 };
 use crate::{Data, Images, Model, Resources, Result};
 
@@ -137,6 +138,8 @@ impl Forward {
             batch: data.map_or(batch, |data| batch.min(data.samples)),
             data: data.into_iter().collect(),
             out: None,
+            duty: Duty::one_pass(data.map(|data| data.samples), batch),
+            rereads_data: false,
         }
     }
 }
@@ -163,8 +166,11 @@ pub fn run(
     }
     let (mut forward, data) = Forward::open(&mut network, data, &inference.images)?;
     let (ports, samples) = (std::mem::take(&mut forward.ports), data.samples);
-    let fitted = forward.blueprint(&network, Some(&data), inference.batch).fit(resources, false)?;
-    let mut data = data.prepare(fitted.scratch_dir.as_deref(), false)?;
+    let mut blueprint = forward.blueprint(&network, Some(&data), inference.batch);
+    blueprint.duty.files.result_bytes = file.map_or(0, |_| file_bytes(&ports, samples));
+    let fitted = blueprint.fit(resources, false)?;
+    network.warnings.extend(fitted.warning.clone());
+    let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
     let batch_axis = (!network.whole || samples > 1).then_some(samples);
     let mut writer =
         file.map(|file| create_writer(file, &ports, batch_axis, &fitted)).transpose()?;
@@ -198,6 +204,14 @@ pub fn run(
     }
     writer.map(NpzWriter::finish).transpose()?;
     Ok(Ran { samples, peak_rss_bytes: memory::peak_resident(), warnings: network.warnings })
+}
+
+/// A bound on what saving the outputs writes. All but the first pass through a scratch file.
+fn file_bytes(ports: &[Port], samples: usize) -> u64 {
+    let bytes = |port: &Port| 4 * (samples as u64) * port.shape.iter().product::<usize>() as u64;
+    let written = |(index, port)| if index == 0 { bytes(port) } else { 3 * bytes(port) };
+    let rewritten_start = tightfit_files::BUFFER_BYTES as u64;
+    ports.iter().enumerate().map(|port| written(port) + FILE_BYTES).sum::<u64>() + rewritten_start
 }
 
 fn create_writer(

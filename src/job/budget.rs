@@ -12,7 +12,8 @@ use tightfit_kernels::Op;
 use tightfit_planner::{self as planner, Job};
 use tightfit_runtime::{memory, speeds};
 
-use super::{Network, Opened};
+use super::placement::{despite_no_swap, kept_bytes, unpacked_bytes};
+use super::{Duty, Network, Opened, Wear};
 use crate::error::require;
 use crate::{Error, ErrorKind, Memory, Resources, Result, Size, Speeds};
 
@@ -46,6 +47,9 @@ pub(crate) struct Blueprint<'a> {
     pub buffers: u64,
     /// Where the job's own files go.
     pub out: Option<&'a std::path::Path>,
+    pub duty: Duty,
+    /// Whether the first data set is worth keeping in memory that is left over.
+    pub rereads_data: bool,
 }
 
 /// A job with a plan that is within its budget.
@@ -63,8 +67,11 @@ pub(crate) struct Fitted {
     pub peak: u64,
     /// Found only if it was asked for, as that takes time.
     pub minimum: Option<u64>,
-    /// Whether the first data set fits in memory too.
-    pub cache_data: bool,
+    /// For each data set, whether it is kept in memory.
+    pub in_memory: Vec<bool>,
+    pub wear: Wear,
+    /// Something that the user should know.
+    pub warning: Option<String>,
 }
 
 impl Fitted {
@@ -105,6 +112,17 @@ fn page_tables(bytes: u64) -> u64 {
 
 impl Blueprint<'_> {
     pub(crate) fn fit(self, resources: &Resources, find_minimum: bool) -> Result<Fitted> {
+        let (fitted, _) = self.fit_memory(resources, find_minimum)?;
+        fitted.wear.check(resources)?;
+        Ok(fitted)
+    }
+
+    /// As [`Self::fit`], but the plan may be over a limit on writes. Hands the graphs back.
+    pub(crate) fn fit_memory(
+        self,
+        resources: &Resources,
+        find_minimum: bool,
+    ) -> Result<(Fitted, Vec<Graph>)> {
         require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
         let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
         let speeds = Speeds::find(resources, scratch_dir.as_deref())?;
@@ -124,21 +142,40 @@ impl Blueprint<'_> {
             Memory::Available => memory::available().map(|free| free - free / 10),
         };
         let limit = budget.unwrap_or(u64::MAX >> 2);
-        // The search would itself break a budget that is too small for it.
-        let affordable = overhead.planning.max(overhead.preparing) <= limit;
-        let plan = if affordable { job.plan(overhead.room(limit)) } else { job.smallest() };
-        let mut peak = overhead.peak(&plan);
-        if peak > limit {
-            return Err(self.does_not_fit(&job, &plan, &overhead, limit, resources));
+        // `kept` bytes of data are in memory throughout, and `unpacked` ones go to the disk.
+        let attempt = |kept: u64, unpacked: u64| {
+            let limit = limit.checked_sub(kept)?;
+            // The search would itself break a budget that is too small for it.
+            (overhead.planning.max(overhead.preparing) <= limit).then_some(())?;
+            let mut duty = self.duty.clone();
+            duty.files.data_bytes = unpacked;
+            let (plan, wear) = duty.plan(&job, overhead.room(limit), resources);
+            (overhead.peak(&plan) <= limit).then_some((plan, wear))
+        };
+        let packed: Vec<bool> = self.data.iter().map(|data| data.needs.unpacked > 0).collect();
+        let mut in_memory = vec![false; packed.len()];
+        let on_disk = || attempt(0, unpacked_bytes(&self.data, &vec![false; packed.len()]));
+        let spares_disk = resources.no_swap && packed.contains(&true);
+        let found = spares_disk.then(|| attempt(kept_bytes(&self.data, &packed), 0)).flatten();
+        if found.is_some() {
+            in_memory.clone_from(&packed);
         }
+        let Some((plan, mut wear)) = found.or_else(on_disk) else {
+            return Err(self.does_not_fit(&job, &job.smallest(), &overhead, limit, resources));
+        };
 
-        let cache =
-            self.data.first().filter(|_| self.out.is_some()).map_or(0, |data| data.needs.cache);
-        let cache_data = cache > 0 && cache <= MAX_CACHED_DATA && peak + cache <= limit;
-        peak += if cache_data { cache } else { 0 };
-        let Self { mut graphs, states, batch, .. } = self;
-        let layers = graphs.swap_remove(0).layers;
-        Ok(Fitted {
+        let mut peak = overhead.peak(&plan) + kept_bytes(&self.data, &in_memory);
+        if let Some(data) = self.data.first().filter(|_| self.rereads_data && !in_memory[0])
+            && data.needs.cache <= MAX_CACHED_DATA.min(limit - peak)
+        {
+            (in_memory[0], peak) = (true, peak + data.needs.cache);
+        }
+        let unpacked = unpacked_bytes(&self.data, &in_memory);
+        wear.run.iter_mut().for_each(|run| run.data_bytes = unpacked);
+        let warning = (resources.no_swap && unpacked > 0).then(|| despite_no_swap(unpacked));
+        let Self { graphs, states, batch, .. } = self;
+        let layers = graphs[0].layers.clone();
+        let fitted = Fitted {
             plan,
             states,
             layers,
@@ -149,8 +186,11 @@ impl Blueprint<'_> {
             budget,
             peak,
             minimum,
-            cache_data,
-        })
+            in_memory,
+            wear,
+            warning,
+        };
+        Ok((fitted, graphs))
     }
 
     fn overhead(&self, job: &Job, resources: &Resources) -> Overhead {

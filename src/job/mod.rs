@@ -3,11 +3,14 @@
 mod budget;
 mod feed;
 mod network;
+mod placement;
 mod session;
 mod source;
+mod wear;
 
 pub(crate) use budget::{Blueprint, Fitted};
 pub(crate) use feed::{Order, SampleFeed, Sink};
 pub(crate) use network::{Modes, Network, Scoring};
 pub(crate) use session::{Session, Sums};
 pub(crate) use source::{Opened, Shapes, Wanted};
+pub(crate) use wear::{BLOCK_BYTES, Duty, FILE_BYTES, Wear};

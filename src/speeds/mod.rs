@@ -51,7 +51,8 @@ pub enum Basis {
 impl Speeds {
     /// `scratch_dir` is on the disk that the job would swap to.
     pub(crate) fn find(resources: &Resources, scratch_dir: Option<&Path>) -> Result<Self> {
-        let notebook = resources.measure_speeds.then(Notebook::of_user);
+        let notebook =
+            resources.measure_speeds.then(|| Notebook::of_user(!resources.spares_disk()));
         let usual = Device::default();
 
         let (gflops, compute) = if let Some(gflops) = resources.compute_speed {
@@ -76,8 +77,7 @@ impl Speeds {
             ([read, write, usual.latency_seconds.max(LATENCY_BYTES / read)], Basis::Given)
         } else {
             let place = notebook.as_ref().zip(scratch_dir);
-            let measured =
-                place.and_then(|(notebook, dir)| measured_disk(notebook, dir, !resources.no_swap));
+            let measured = place.and_then(|(notebook, dir)| measured_disk(notebook, dir));
             let usual =
                 [usual.read_bytes_per_second, usual.write_bytes_per_second, usual.latency_seconds];
             measured.map_or((usual, Basis::Assumed), |figures| (figures, Basis::Measured))
@@ -111,10 +111,10 @@ fn measured_gflops(notebook: &Notebook) -> Option<f64> {
     notebook.recall_or(&key, measure).map(|[gflops]| gflops)
 }
 
-fn measured_disk(notebook: &Notebook, dir: &Path, may_write: bool) -> Option<[f64; 3]> {
+fn measured_disk(notebook: &Notebook, dir: &Path) -> Option<[f64; 3]> {
     let key = format!("disk {}", speeds::disk_name(dir).ok()?);
     notebook.recall_or(&key, || {
-        let figures = may_write.then(|| speeds::time_disk(dir))?;
+        let figures = speeds::time_disk(dir);
         memory::release_heap();
         Some(figures.ok()?.map(coarse))
     })

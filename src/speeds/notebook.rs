@@ -11,15 +11,20 @@ use std::path::PathBuf;
 /// A file that has grown to this is started afresh.
 const MAX_BYTES: u64 = 32 << 10;
 
-/// Its file, if the user has a cache folder.
-pub(super) struct Notebook(Option<PathBuf>);
+pub(super) struct Notebook {
+    /// None if the user has no cache folder.
+    path: Option<PathBuf>,
+    /// Otherwise nothing new is measured.
+    may_write: bool,
+}
 
 impl Notebook {
-    pub(super) fn of_user() -> Self {
+    pub(super) fn of_user(may_write: bool) -> Self {
         let absolute = |path: &PathBuf| path.is_absolute();
         let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(absolute);
         let usual = || std::env::home_dir().filter(absolute).map(|home| home.join(".cache"));
-        Self(chosen.or_else(usual).map(|cache| cache.join("tightfit").join("speeds.jsonl")))
+        let path = chosen.or_else(usual).map(|cache| cache.join("tightfit").join("speeds.jsonl"));
+        Self { path, may_write }
     }
 
     /// The figures under `key`, which are measured and noted if there are none.
@@ -29,7 +34,7 @@ impl Notebook {
         measure: impl FnOnce() -> Option<[f64; N]>,
     ) -> Option<[f64; N]> {
         self.recall(key).or_else(|| {
-            let figures = measure().filter(|figures| are_sound(figures))?;
+            let figures = self.may_write.then(measure)?.filter(|figures| are_sound(figures))?;
             let _ = self.note(key, &figures);
             self.recall(key).or(Some(figures))
         })
@@ -37,7 +42,7 @@ impl Notebook {
 
     fn recall<const N: usize>(&self, key: &str) -> Option<[f64; N]> {
         let mut bytes = Vec::new();
-        File::open(self.0.as_ref()?).ok()?.take(2 * MAX_BYTES).read_to_end(&mut bytes).ok()?;
+        File::open(self.path.as_ref()?).ok()?.take(2 * MAX_BYTES).read_to_end(&mut bytes).ok()?;
         bytes.split(|&byte| byte == b'\n').find_map(|line| {
             let entry: serde_json::Value = serde_json::from_slice(line).ok()?;
             let figures = entry[1].as_array()?.iter().map(serde_json::Value::as_f64);
@@ -47,7 +52,7 @@ impl Notebook {
     }
 
     fn note(&self, key: &str, figures: &[f64]) -> io::Result<()> {
-        let Some(path) = &self.0 else { return Ok(()) };
+        let Some(path) = &self.path else { return Ok(()) };
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let mut file = File::options().append(true).create(true).open(path)?;
         if file.metadata()?.len() >= MAX_BYTES {
@@ -70,7 +75,7 @@ mod tests {
     #[test]
     fn the_first_job_to_measure_decides_for_all() {
         let dir = tempfile::tempdir().unwrap();
-        let notebook = Notebook(Some(dir.path().join("new/speeds")));
+        let notebook = Notebook { path: Some(dir.path().join("new/speeds")), may_write: true };
         let overtaken = || notebook.recall_or("a", || Some([1.0])).map(|_| [2.0]);
         assert_eq!(notebook.recall_or("a", overtaken), Some([1.0]));
         assert_eq!(notebook.recall_or("b", || Some([3.0])), Some([3.0]));
@@ -84,7 +89,7 @@ mod tests {
         let unsound = b"[\"a\",[0]]\n[\"a\",[-1]]\n[\"a\",[1,2]]\n7\n[\"a\",[4";
         for damage in [&unsound[..], &[0xff; 4 * MAX_BYTES as usize]] {
             fs::write(&path, damage).unwrap();
-            let notebook = Notebook(Some(path.clone()));
+            let notebook = Notebook { path: Some(path.clone()), may_write: true };
             assert_eq!(notebook.recall_or("a", || Some([5.0])), Some([5.0]));
             assert_eq!(notebook.recall("a"), Some([5.0]));
         }

@@ -5,6 +5,8 @@ use tightfit_graph::{Builder, Role, StateId, States, Totals};
 use wildmatch::WildMatch;
 
 use super::Training;
+use super::folder::Folder;
+use super::remainder::{self, Remainder};
 use crate::error::require;
 use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Scoring, Wanted};
 use crate::{Data, Model, Plan, Resources, Result};
@@ -93,14 +95,23 @@ impl<'a> Course<'a> {
         network.overlay_weights(&mut states)?;
 
         let validate = graphs.len() - 1;
+        let batch = data.as_ref().map_or(training.batch, |data| data.samples.min(training.batch));
+        let resumed = Folder::peek(training)?;
+        let progress = resumed.as_ref().map(|checkpoint| &checkpoint.header.progress);
+        let left = Remainder::new(training, data.as_ref().map(|data| data.samples), progress);
+        let validation_batches = validation.as_ref().map(|v| v.samples.div_ceil(batch) as u64);
+        let saved: Vec<StateId> = changing(&states, &trained).collect();
+        let duty = remainder::duty(left, training, validation_batches, &network, &states, &saved)?;
         let blueprint = Blueprint {
             network: &network,
             graphs,
             states,
-            batch: data.as_ref().map_or(training.batch, |data| data.samples.min(training.batch)),
+            batch,
             data: data.iter().chain(&validation).collect(),
             buffers: super::checkpoint::HEAP_BYTES,
             out: Some(&training.out),
+            duty,
+            rereads_data: true,
         };
         let fitted = blueprint.fit(resources, find_minimum)?;
         Ok((
@@ -115,7 +126,7 @@ impl<'a> Course<'a> {
 }
 
 /// How often each program runs in a step.
-pub(super) fn runs_in_step(training: &Training) -> [u64; 2] {
+fn runs_in_step(training: &Training) -> [u64; 2] {
     [training.accumulate, u64::from(training.accumulate > 1)]
 }
 

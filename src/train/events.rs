@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::Writes;
+
 /// Something that happened during training. Steps and epochs are the lines of `metrics.jsonl`.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -30,6 +32,8 @@ pub enum Event<'a> {
         peak_bytes: u64,
         /// What each step writes to the swap file.
         written_bytes: u64,
+        /// All that the run writes.
+        writes: Writes,
     },
     /// The weights were updated once.
     #[non_exhaustive]

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tightfit_files::{AtomicFile, LogFile};
 use tightfit_formats::safetensors;
-use tightfit_graph::StateId;
+use tightfit_graph::{State, StateId, States};
 
 use super::checkpoint::{self, Checkpoint, Header};
 use super::{Event, Existing, Progress, Training};
 use crate::error::require;
-use crate::job::{Network, Session};
+use crate::job::{BLOCK_BYTES, FILE_BYTES, Network, Session};
 use crate::{Error, Model, Result};
 
 const MODEL: &str = "model.onnx";
@@ -20,6 +20,7 @@ const WEIGHTS: &str = "weights.safetensors";
 const CHECKPOINTS: [&str; 2] = ["checkpoint", "checkpoint.previous"];
 const RESULTS: [&str; 4] = [CHECKPOINTS[1], CHECKPOINTS[0], MODEL, WEIGHTS];
 const METRICS: &str = "metrics.jsonl";
+const MAX_LINE_BYTES: usize = 512;
 
 /// A folder that this run alone is using.
 pub(super) struct Folder {
@@ -43,6 +44,36 @@ impl Folder {
         Ok(())
     }
 
+    /// The checkpoint that the run will go on from, if any, without its list of tensors.
+    pub(super) fn peek(training: &Training) -> Result<Option<Checkpoint>> {
+        let paths = CHECKPOINTS.map(|name| training.out.join(name));
+        for path in paths.iter().filter(|p| training.existing == Existing::Resume && p.exists()) {
+            if let Some(mut checkpoint) = Checkpoint::open(path)? {
+                checkpoint.header.tensors = Vec::new();
+                return Ok(Some(checkpoint));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A bound on what [`Self::save_checkpoint`] writes.
+    pub(super) fn checkpoint_bytes(training: &Training, states: &States, which: &[StateId]) -> u64 {
+        let tensors: u64 = which.iter().map(|&id| listed_bytes(&states[id])).sum();
+        FILE_BYTES + training.identity().to_string().len() as u64 + tensors
+    }
+
+    /// A bound on what [`Self::save_model`] writes.
+    pub(super) fn model_bytes(network: &Network, states: &States) -> Result<u64> {
+        let tensors = states.iter().filter(|(_, state)| state.role.is_of_model());
+        let weights: u64 = tensors.map(|(_, state)| listed_bytes(state)).sum();
+        Ok(2 * FILE_BYTES + weights + network.onnx.export_len(states, &network.metadata())?)
+    }
+
+    /// A bound on what recording `lines` writes. If steps are slow, each rewrites the last block.
+    pub(super) fn metrics_bytes(lines: u64) -> u64 {
+        lines.saturating_mul(BLOCK_BYTES + MAX_LINE_BYTES as u64).saturating_add(FILE_BYTES)
+    }
+
     pub(super) fn open(dir: &Path) -> Result<Self> {
         fs::create_dir_all(dir).map_err(|cause| in_context("create", dir, cause))?;
         let metrics = LogFile::open(&dir.join(METRICS)).map_err(|cause| match cause.kind() {
@@ -51,7 +82,7 @@ impl Folder {
             }
             _ => cause.into(),
         })?;
-        Ok(Self { dir: dir.into(), metrics, line: Vec::with_capacity(512) })
+        Ok(Self { dir: dir.into(), metrics, line: Vec::with_capacity(MAX_LINE_BYTES) })
     }
 
     /// Restores the newest checkpoint that is whole, and cuts the metrics back to it.
@@ -138,6 +169,13 @@ impl Folder {
         network.onnx.export(&mut model, states, &network.metadata(), read)?;
         Ok(model.commit()?)
     }
+}
+
+/// A bound on a tensor's floats and its entry in a header.
+fn listed_bytes(state: &State) -> u64 {
+    const ENTRY_BYTES: usize = 256;
+    let name = Value::from(state.name.as_str()).to_string();
+    4 * state.elements() as u64 + (name.len() + ENTRY_BYTES) as u64
 }
 
 fn remove(path: &Path) -> Result<()> {

@@ -4,6 +4,7 @@ mod checkpoint;
 mod course;
 mod events;
 mod folder;
+mod remainder;
 mod settings;
 
 use std::ops::ControlFlow;
@@ -41,6 +42,14 @@ struct Progress {
     best: Option<Score>,
 }
 
+impl Progress {
+    /// Whether the validation loss has not fallen for as long as `--patience` allows.
+    fn is_stale(&self, training: &Training) -> bool {
+        let stale = self.last.zip(self.best).map_or(0, |(last, best)| last.epoch - best.epoch);
+        training.patience.is_some_and(|patience| stale >= patience)
+    }
+}
+
 /// One epoch's result on the validation data.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Score {
@@ -68,14 +77,16 @@ pub fn train(
     let (course, fitted) = Course::plan(model, Some(data), validation, training, resources, false)?;
     let Course { mut network, data, validation, scoring, totals, validate, trained } = course;
     let (budget_bytes, peak_bytes) = (fitted.budget, fitted.peak);
-    let [_, written_bytes] = fitted.traffic(&course::runs_in_step(training));
+    let (written_bytes, writes) = (fitted.wear.step_bytes, fitted.wear.run.unwrap_or_default());
+    network.warnings.extend(fitted.warning.clone());
 
     let (data, scratch) = (data.expect("it was given"), fitted.scratch_dir.as_deref());
     let samples = data.samples + validation.as_ref().map_or(0, |data| data.samples);
     let interrupted = observe(&Event::Preparing { samples }).is_break();
     memory::release_heap();
-    let mut data = data.prepare(scratch, fitted.cache_data)?;
-    let mut validation = validation.map(|data| data.prepare(scratch, false)).transpose()?;
+    let mut data = data.prepare(scratch, fitted.in_memory[0])?;
+    let mut validation =
+        validation.map(|data| data.prepare(scratch, fitted.in_memory[1])).transpose()?;
     let mut identity = training.identity();
     identity["data"] = fingerprint(&mut *data, &scoring)?;
     let judge = validation.as_deref_mut().map(|data| fingerprint(data, &scoring)).transpose()?;
@@ -120,7 +131,7 @@ pub fn train(
     };
     network.warnings.iter().for_each(|message| trainer.tell(&Event::Warning { message }));
     let (done, steps) = (trainer.progress.step, trainer.length.run);
-    trainer.tell(&Event::Start { done, steps, peak_bytes, written_bytes });
+    trainer.tell(&Event::Start { done, steps, peak_bytes, written_bytes, writes });
     let ending = trainer.run()?;
 
     let Progress { step, loss, last, best, .. } = trainer.progress;
@@ -207,11 +218,9 @@ impl Trainer<'_> {
     }
 
     fn ending(&self) -> Option<Ending> {
-        let Progress { step, last, best, .. } = self.progress;
-        let stale = last.zip(best).map_or(0, |(last, best)| last.epoch - best.epoch);
-        if step >= self.length.run {
+        if self.progress.step >= self.length.run {
             Some(Ending::Finished)
-        } else if self.training.patience.is_some_and(|patience| stale >= patience) {
+        } else if self.progress.is_stale(self.training) {
             Some(Ending::StoppedEarly)
         } else {
             self.interrupted.then_some(Ending::Interrupted)

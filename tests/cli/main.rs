@@ -7,3 +7,4 @@ mod resuming;
 mod speeds;
 mod training;
 mod workspace;
+mod writes;

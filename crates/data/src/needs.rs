@@ -2,7 +2,7 @@
 
 use crate::{array, store};
 
-/// Upper bounds on heap bytes. They depend on the data and the request alone.
+/// Upper bounds on bytes of heap and of scratch files. They depend on the data and the request alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
     /// The peak while opening and preparing.
@@ -11,6 +11,8 @@ pub struct Needs {
     pub running: u64,
     /// What caching adds to both.
     pub cache: u64,
+    /// What preparing writes to scratch files, unless the data is cached.
+    pub unpacked: u64,
 }
 
 /// The data set's own struct, its shapes and its tables.
@@ -24,7 +26,7 @@ impl Needs {
     /// Only listing dozens of files at once can take more.
     pub fn arrays(columns: usize) -> Self {
         let running = FIXED_BYTES + columns as u64 * (store::DISK_BYTES + DESCRIPTION_BYTES);
-        Self { preparing: running + array::STREAMING_BYTES, running, cache: 0 }
+        Self { preparing: running + array::STREAMING_BYTES, running, ..Self::default() }
     }
 
     /// Adds something that is held from opening to the end.
@@ -33,8 +35,11 @@ impl Needs {
         self.running = self.running.saturating_add(bytes);
     }
 
-    /// Adds a [`Store`](store::Store) of `len` bytes.
-    pub(crate) fn store(&mut self, len: u64) {
+    /// Adds a [`Store`](store::Store) of `len` bytes, which may be readable `in_place`.
+    pub(crate) fn store(&mut self, len: u64, in_place: bool) {
+        if !in_place && len > store::DISK_BYTES {
+            self.unpacked = self.unpacked.saturating_add(len);
+        }
         self.hold(len.min(store::DISK_BYTES));
         self.cache = self.cache.saturating_add(len.saturating_sub(store::DISK_BYTES));
     }

@@ -22,7 +22,7 @@ use std::path::Path;
 pub use atomic::AtomicFile;
 pub use log::LogFile;
 pub use reader::Reader;
-pub use scratch::{ScratchFile, default_scratch_dir, is_in_memory};
+pub use scratch::{ScratchFile, check_scratch_dir, default_scratch_dir, is_in_memory};
 pub use uncached::Access;
 
 /// The size of the one buffer that each open file owns.

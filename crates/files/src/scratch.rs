@@ -144,6 +144,11 @@ fn nameless_file(dir: &Path) -> io::Result<std::fs::File> {
     Ok(file)
 }
 
+/// Checks that a [`ScratchFile`] can be made in `dir`, without writing to one.
+pub fn check_scratch_dir(dir: &Path) -> io::Result<()> {
+    nameless_file(dir).map(drop).map_err(|cause| failed("swap to", dir, cause))
+}
+
 /// Whether files in an existing folder are held in memory, as on tmpfs.
 pub fn is_in_memory(dir: &Path) -> bool {
     os::is_in_memory(dir).unwrap_or(false)

@@ -62,6 +62,10 @@ fn fail(error: &Error, console: &mut Console) -> ExitCode {
             document["minimum_bytes"] = minimum_bytes.into();
             3
         }
+        ErrorKind::WritesTooMuch { least_bytes } => {
+            document["least_written_bytes"] = least_bytes.into();
+            3
+        }
         _ => 1,
     };
     console::note(&format!("error: {error}"));

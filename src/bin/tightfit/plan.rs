@@ -55,6 +55,9 @@ fn describe(plan: &Plan, training: bool) -> String {
     if training {
         text += &format!(", and {} a checkpoint", Size(plan.checkpoint_bytes));
     }
+    if let Some(writes) = plan.writes {
+        text += &format!("\n{:<10} at most {writes}", "In all");
+    }
     text
 }
 

@@ -78,13 +78,14 @@ pub fn watch(
                 note(&format!("preparing {}", counted(samples as u64, "sample")));
                 return ControlFlow::Continue(());
             }
-            Event::Start { done, steps, peak_bytes, written_bytes, .. } => {
+            Event::Start { done, steps, peak_bytes, written_bytes, writes, .. } => {
                 stop.store(false, Ordering::Relaxed);
                 let run = counted(steps, "step");
                 let resumed =
                     if done > 0 { format!(", resuming after step {done}") } else { String::new() };
                 let (peak, written) = (Size(peak_bytes), Size(written_bytes));
                 note(&format!("{run}{resumed}, in at most {peak}, swapping out {written} a step"));
+                note(&format!("writing at most {writes}"));
                 let style = ProgressStyle::with_template(BAR).expect("the template is valid");
                 bar = ProgressBar::new(steps)
                     .with_style(style)

@@ -59,7 +59,13 @@ impl Joined {
 
     pub fn add_to(&self, needs: &mut Needs) {
         self.add_description_to(needs);
-        needs.store(self.bytes);
+        needs.store(self.bytes, self.in_place().is_some());
+    }
+
+    /// The one array, if its values can be read where they are.
+    pub fn in_place(&self) -> Option<&Array> {
+        let [Part { array, .. }] = &self.parts[..] else { return None };
+        (array.region.packing == Packing::Plain).then_some(array)
     }
 
     pub fn describe(&self, sample: usize) -> String {
@@ -74,8 +80,7 @@ impl Joined {
     /// Checks every checksum, and makes the values readable in any order.
     pub fn store(&self, placement: Placement) -> Result<Store, DataError> {
         let mut buffer = vec![0; WINDOW_BYTES];
-        if let [Part { array, .. }] = &self.parts[..]
-            && array.region.packing == Packing::Plain
+        if let Some(array) = self.in_place()
             && !placement.is_in_memory(self.bytes)
         {
             if array.region.crc.is_some() {

@@ -85,7 +85,7 @@ impl Unprepared for ImageFiles {
         let mut needs = Needs { preparing, ..Needs::default() };
         needs.hold(FIXED_BYTES);
         self.listing.add_to(&mut needs);
-        needs.store(self.record_bytes);
+        needs.store(self.record_bytes, false);
         needs
     }
 

@@ -127,7 +127,8 @@ impl Unprepared for IdxImages {
         }
         needs.hold(FIXED_BYTES);
         pixels.add_description_to(&mut needs);
-        needs.store(self.stack.all_record_bytes());
+        let in_place = self.stack.is_unchanged() && pixels.in_place().is_some();
+        needs.store(self.stack.all_record_bytes(), in_place);
         if let Some(labels) = &self.labels {
             labels.add_to(&mut needs);
         }

@@ -139,7 +139,18 @@ impl Model {
         metadata: &[(String, String)],
         read: ReadState,
     ) -> Result<(), FormatError> {
-        export::export(self, out, states, metadata, read).map_err(|fault| fault.in_file(&self.path))
+        let written = export::export(self, Some(out), states, metadata, read);
+        written.map(drop).map_err(|fault| fault.in_file(&self.path))
+    }
+
+    /// How many bytes [`Self::export`] will write.
+    pub fn export_len(
+        &self,
+        states: &States,
+        metadata: &[(String, String)],
+    ) -> Result<u64, FormatError> {
+        let measured = export::export(self, None, states, metadata, &mut |_, _, _| Ok(()));
+        measured.map_err(|fault| fault.in_file(&self.path))
     }
 
     fn findings(&self) -> MutexGuard<'_, Option<Findings>> {

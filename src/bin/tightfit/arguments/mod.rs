@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use tightfit::{Criterion, Inference, Loss, Memory, Mode, Optimizer, Schedule, Training};
 use values::{
-    LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, disk_speed, lookahead, one_of, pair,
-    shape,
+    LOSSES, Lookahead, MODES, OPTIMIZERS, SCHEDULES, Shape, WriteLimit, disk_speed, lookahead,
+    one_of, pair, shape, write_limit,
 };
 
 /// Train and run neural networks in the memory you have.
@@ -173,9 +173,12 @@ pub struct ResourceFlags {
     /// A folder on a disk for the swap file [default: --out, or the system's]
     #[arg(long, value_name = "DIR")]
     swap_dir: Option<PathBuf>,
-    /// Fit by tiling and recomputing alone
+    /// Fit by tiling and recomputing alone, and write nothing but results
     #[arg(long)]
     no_swap: bool,
+    /// The most that the run may write in all, or with /step, swap out in a step; or one of each
+    #[arg(long, value_name = "SIZE[/step]", value_parser = write_limit)]
+    write_limit: Vec<WriteLimit>,
     /// How many tiles ahead transfers start, as far as memory allows
     #[arg(long, value_name = "N|auto", default_value = "auto", value_parser = lookahead)]
     lookahead: Lookahead,

@@ -22,6 +22,11 @@ impl ResourceFlags {
         resources.threads = self.threads;
         resources.swap_dir = self.swap_dir.clone();
         resources.no_swap = self.no_swap;
+        let least = |each_step| {
+            let limits = self.write_limit.iter().filter(|limit| limit.each_step == each_step);
+            limits.map(|limit| limit.bytes).min()
+        };
+        (resources.write_limit, resources.step_write_limit) = (least(false), least(true));
         resources.lookahead = self.lookahead.0;
         resources.disk_speed = self.disk_speed;
         resources.compute_speed = self.compute_speed;

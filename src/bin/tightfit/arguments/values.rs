@@ -45,6 +45,19 @@ pub fn disk_speed(text: &str) -> Result<[u64; 2], &'static str> {
     speeds.ok_or("expected a speed such as 40MB/s, or one to read and one to write: 90MB/s,10MB/s")
 }
 
+#[derive(Clone, Copy)]
+pub struct WriteLimit {
+    pub bytes: u64,
+    pub each_step: bool,
+}
+
+pub fn write_limit(text: &str) -> Result<WriteLimit, &'static str> {
+    let step = text.strip_suffix("/step");
+    let size = step.unwrap_or(text).parse();
+    let limit = size.map(|Size(bytes)| WriteLimit { bytes, each_step: step.is_some() });
+    limit.map_err(|_| "expected a size such as 10GB or 50MiB/step")
+}
+
 pub fn pair(text: &str) -> Result<[f64; 2], &'static str> {
     let numbers = text
         .split_once(',')

@@ -40,13 +40,14 @@ struct Exporter<'a, 'r> {
     len: u64,
 }
 
+/// Returns the length of the file, which with no `out` is only measured.
 pub(super) fn export(
     model: &Model,
-    out: &mut dyn Write,
+    out: Option<&mut dyn Write>,
     states: &States,
     metadata: &[(String, String)],
     read: ReadState,
-) -> Result<()> {
+) -> Result<u64> {
     let findings = model.findings();
     let Some(findings) = findings.as_ref() else { refuse!("it must be built before its export") };
     let mut exporter = Exporter {
@@ -66,17 +67,20 @@ pub(super) fn export(
     exporter.graph()?;
     let graph = Message::new().nested(model::GRAPH, &Message::new().followed_by(exporter.len));
     exporter.header(metadata)?;
+    let version = model.ir_version.max(OLDEST_IR_VERSION);
+    let version = Message::new().integer(model::IR_VERSION, version);
     let len = exporter.len + graph.bytes().len() as u64;
+    let Some(out) = out else { return Ok(len + version.len()) };
     require!(len <= MAX_BYTES, "it would take {len} bytes, and one ONNX file holds only 2 GiB");
 
     exporter.out = Some(out);
     // The graph goes between the other fields, so that the opset ends the file as it usually does
     // and no truncated copy is a valid model.
-    exporter
-        .put(&Message::new().integer(model::IR_VERSION, model.ir_version.max(OLDEST_IR_VERSION)))?;
+    exporter.put(&version)?;
     exporter.put(&graph)?;
     exporter.graph()?;
-    exporter.header(metadata)
+    exporter.header(metadata)?;
+    Ok(len + version.len())
 }
 
 impl Exporter<'_, '_> {
