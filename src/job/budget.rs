@@ -29,8 +29,8 @@ const THREAD: u64 = 96 * KIB;
 /// An op, its layer's name and report, and the holes that planning leaves in the heap.
 const HELD_BY_NODE: u64 = 1024;
 const HELD_BY_STATE: u64 = 512;
-/// Open beside the data: the swap file, and a file that is being loaded or saved with its source.
-const FILES: u64 = 3;
+/// Open beside the data: swap, the weights that stream, and a file being saved with its source.
+const FILES: u64 = 4;
 /// Samples this small are slow to fetch one by one, so they are kept in memory if there is room.
 const MAX_CACHED_DATA: u64 = 64 * MIB;
 const MAX_BATCH: usize = 1 << 24;

@@ -7,6 +7,7 @@ mod placement;
 mod session;
 mod source;
 mod wear;
+mod weights;
 
 pub(crate) use budget::{Blueprint, Fitted};
 pub(crate) use feed::{Order, SampleFeed, Sink};

@@ -6,8 +6,9 @@ use tightfit_files::ScratchFile;
 use tightfit_formats::Loader;
 use tightfit_graph::{Scalar, StateId, States, Totals};
 use tightfit_program::{Place, Space};
-use tightfit_runtime::{Batch, Executor, memory};
+use tightfit_runtime::{Batch, Executor, Files, memory};
 
+use super::weights::StoredWeights;
 use super::{Fitted, SampleFeed};
 use crate::Result;
 
@@ -17,8 +18,6 @@ pub(crate) struct Session {
     pub batch: usize,
     /// Read by each run.
     pub scalars: [f32; Scalar::COUNT],
-    /// A checksum of the model's tensors as they were loaded, in any order.
-    pub model_checksum: u32,
 }
 
 /// The current contents of the states.
@@ -33,7 +32,15 @@ impl Homes {
     }
 
     pub(crate) fn write(&mut self, id: StateId, first: usize, values: &[f32]) -> io::Result<()> {
+        // A checkpoint may hold statistics that never change, and so are still as in their file.
+        if self.is_in_model(id) {
+            return Ok(());
+        }
         self.executor.write(self.places[id.index()], first, values).map_err(io::Error::other)
+    }
+
+    fn is_in_model(&self, id: StateId) -> bool {
+        self.places[id.index()].space == Space::Model
     }
 }
 
@@ -73,22 +80,33 @@ impl Session {
         memory::release_heap();
         let swap_dir = scratch_dir.filter(|_| swap_bytes > 0);
         let swap = swap_dir.map(|dir| ScratchFile::create(&dir, swap_bytes)).transpose()?;
-        let executor = Executor::new(plan.programs, threads, swap)?;
+        let weights = StoredWeights::open(&states, &plan.homes)?.map(|open| Box::new(open) as _);
+        let executor = Executor::new(plan.programs, &plan.homes, threads, Files { swap, weights })?;
         let mut homes = Homes { executor, places: plan.homes };
 
-        let (mut loader, mut model_checksum) = (Loader::new(seed), 0u32);
+        let mut loader = Loader::new(seed);
         for (id, state) in states.iter() {
-            let mut checksum = crc32fast::Hasher::new();
-            loader.load(state, &mut |first, values| {
-                checksum.update(bytemuck::cast_slice(values));
-                homes.write(id, first, values)
-            })?;
-            if state.role.is_of_model() {
-                model_checksum = model_checksum.wrapping_add(checksum.finalize());
+            if !homes.is_in_model(id) {
+                loader.load(state, &mut |first, values| homes.write(id, first, values))?;
             }
         }
-        let scalars = [0.0; Scalar::COUNT];
-        Ok(Self { states, homes, batch, scalars, model_checksum })
+        Ok(Self { states, homes, batch, scalars: [0.0; Scalar::COUNT] })
+    }
+
+    /// A checksum of the model's tensors as they are now, in any order.
+    pub(crate) fn model_checksum(&mut self) -> Result<u32> {
+        const CHUNK: usize = 16 << 10;
+        let (mut sum, mut chunk) = (0u32, [0.0; CHUNK]);
+        for (id, state) in self.states.iter().filter(|(_, state)| state.role.is_of_model()) {
+            let (mut checksum, len) = (crc32fast::Hasher::new(), state.elements());
+            for first in (0..len).step_by(CHUNK) {
+                let chunk = &mut chunk[..CHUNK.min(len - first)];
+                self.homes.read(id, first, chunk)?;
+                checksum.update(bytemuck::cast_slice(chunk));
+            }
+            sum = sum.wrapping_add(checksum.finalize());
+        }
+        Ok(sum)
     }
 
     /// Runs a program on one batch.

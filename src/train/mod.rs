@@ -97,7 +97,7 @@ pub fn train(
 
     let mut folder = Folder::open(&training.out)?;
     let mut session = Session::start(fitted, training.seed)?;
-    identity["model"] = serde_json::json!([model_file, session.model_checksum]);
+    identity["model"] = serde_json::json!([model_file, session.model_checksum()?]);
     let saved: Vec<StateId> = changing(&session.states, &trained).collect();
     let progress = match training.existing {
         Existing::Resume => {

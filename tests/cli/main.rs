@@ -5,6 +5,7 @@ mod errors;
 mod images;
 mod resuming;
 mod speeds;
+mod storage;
 mod training;
 mod workspace;
 mod writes;

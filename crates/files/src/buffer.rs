@@ -17,6 +17,8 @@ pub(crate) struct Alignment {
 impl Alignment {
     /// Buffered I/O takes anything.
     pub const NONE: Self = Self { block: 1, address: 1 };
+    /// Suits every file.
+    pub const STRICTEST: Self = Self { block: MAX_ALIGNMENT, address: MAX_ALIGNMENT };
 
     /// How far `offset` lies into its block.
     pub fn lead(self, offset: u64) -> usize {

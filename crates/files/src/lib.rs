@@ -14,7 +14,9 @@ mod log;
 mod os;
 mod reader;
 mod scratch;
+mod set;
 mod uncached;
+mod window;
 
 use std::io::{self, SeekFrom};
 use std::path::Path;
@@ -23,6 +25,7 @@ pub use atomic::AtomicFile;
 pub use log::LogFile;
 pub use reader::Reader;
 pub use scratch::{ScratchFile, check_scratch_dir, default_scratch_dir, is_in_memory};
+pub use set::FileSet;
 pub use uncached::Access;
 
 /// The size of the one buffer that each open file owns.

@@ -9,8 +9,9 @@ use crate::{BUFFER_BYTES, failed, invalid, os};
 
 /// A private file on a disk, with no name, so that it is gone however the process ends.
 ///
-/// Transfers take any offset, length and address. Aligned ones go straight between the disk and
-/// the caller's memory; the rest bounce through a buffer. Bytes never written read as zeros.
+/// Transfers take any offset, length and address. Large ones go straight between the disk and the
+/// caller's memory, and only their edges bounce through a buffer. The exception is a write whose
+/// address and offset are not aligned alike. Bytes never written read as zeros.
 pub struct ScratchFile {
     file: Uncached,
     dir: PathBuf,
@@ -27,10 +28,35 @@ impl ScratchFile {
     /// As [`ScratchFile::create`], with the given kind of access.
     pub fn create_with(dir: &Path, len: u64, access: Access) -> io::Result<Self> {
         let file = nameless_file(dir).map_err(|cause| failed("swap to", dir, cause))?;
-        os::reserve(&file, len)
-            .map_err(|cause| failed(&format!("reserve {len} bytes of swap in"), dir, cause))?;
         let (file, bounce) = Uncached::new(file, access, true);
-        Ok(Self { file, dir: dir.into(), len, bounce })
+        let mut scratch = Self { file, dir: dir.into(), len, bounce };
+        scratch.reserve().map_err(|cause| {
+            let remedy = "free some space there, or pass --swap-dir with a folder on another disk";
+            let cause = io::Error::new(cause.kind(), format!("{cause}; {remedy}"));
+            failed(&format!("reserve {len} bytes of swap in"), dir, cause)
+        })?;
+        Ok(scratch)
+    }
+
+    /// Claims the blocks, so that a full disk shows now and not in mid-run.
+    fn reserve(&mut self) -> io::Result<()> {
+        // Asked first, because a claim that fails fills the disk for everyone until it does.
+        if let Some(free) = os::free_bytes(&self.file.file).filter(|&free| free < self.len) {
+            let reason = format!("the disk has only {free} bytes free");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+        }
+        if self.len > 0 && !os::reserve(&self.file.file, self.len)? {
+            self.bounce.fill(0);
+            for offset in (0..self.len).step_by(BUFFER_BYTES) {
+                self.file.write_all_at(&self.bounce, offset)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The folder that it is in.
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     /// The reserved length, or the end of the furthest write if that is more.
@@ -69,10 +95,10 @@ impl ScratchFile {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         while !out.is_empty() {
-            let mut count = self.file.alignment.aligned_len(out, offset);
-            if count > 0 {
-                self.file.read_padded_at(&mut out[..count], offset)?;
-            } else {
+            let in_place = out.len() > BUFFER_BYTES
+                || self.file.alignment.aligned_len(out, offset) == out.len();
+            let mut count = if in_place { self.file.read_in_place(out, offset)? } else { 0 };
+            if count == 0 {
                 let span = self.span(out.len(), offset);
                 count = span.count;
                 self.file.read_padded_at(&mut self.bounce[..span.len], span.start)?;
@@ -90,7 +116,7 @@ impl ScratchFile {
             if count > 0 {
                 self.file.write_all_at(&bytes[..count], offset)?;
             } else {
-                let span = self.span(bytes.len(), offset);
+                let span = self.span(self.unaligned_len(bytes, offset), offset);
                 count = span.count;
                 self.load_edges(&span)?;
                 self.bounce[span.lead..][..count].copy_from_slice(&bytes[..count]);
@@ -101,6 +127,14 @@ impl ScratchFile {
             self.len = self.len.max(offset);
         }
         Ok(())
+    }
+
+    /// How much of a write is to bounce: its edge, if much that is aligned follows.
+    fn unaligned_len(&self, bytes: &[u8], offset: u64) -> usize {
+        let alignment = self.file.alignment;
+        let edge = (alignment.block - alignment.lead(offset)).min(bytes.len());
+        let aligned = alignment.aligned_len(&bytes[edge..], offset + edge as u64);
+        if aligned >= BUFFER_BYTES { edge } else { bytes.len() }
     }
 
     fn span(&self, wanted: usize, offset: u64) -> Span {
@@ -166,4 +200,20 @@ pub fn default_scratch_dir() -> io::Result<PathBuf> {
              pass --swap-dir with a folder that is",
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_transfers_bounce_only_their_edges() {
+        let mut file = ScratchFile::create(&default_scratch_dir().unwrap(), 1 << 20).unwrap();
+        let (mut memory, edges) = (vec![7; 1 << 20], 4 * file.alignment());
+        let aligned = memory.as_ptr().align_offset(file.alignment());
+        file.write_all_at(&memory[aligned + 12..][..500_001], 12).unwrap();
+        file.read_exact_at(&mut memory[aligned + 4..][..400_001], 77).unwrap();
+        assert!(memory.iter().all(|&byte| byte == 7));
+        assert!(!file.bounce[edges..].contains(&7));
+    }
 }

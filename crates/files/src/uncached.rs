@@ -38,6 +38,12 @@ impl Uncached {
         (Self { file, alignment, dirty_bytes: 0 }, buffer)
     }
 
+    /// A file that is open with an alignment that [`Uncached::new`] found earlier.
+    pub fn known(file: File, alignment: Alignment) -> Self {
+        os::disable_readahead(&file);
+        Self { file, alignment, dirty_bytes: 0 }
+    }
+
     pub fn is_direct(&self) -> bool {
         self.alignment != Alignment::NONE
     }
@@ -61,6 +67,20 @@ impl Uncached {
             done += count;
         }
         Ok(done)
+    }
+
+    /// Fills all but the last few blocks of `out`, from any offset and at any address, by reading
+    /// into its aligned interior and shifting. Returns how much, which is less at the file's end.
+    pub fn read_in_place(&self, out: &mut [u8], offset: u64) -> io::Result<usize> {
+        let address = out.as_ptr().addr();
+        let skip = (address.next_multiple_of(self.alignment.address) - address).min(out.len());
+        let len = (out.len() - skip) / self.alignment.block * self.alignment.block;
+        let lead = self.alignment.lead(offset);
+        let count = self.read_at(&mut out[skip..][..len], offset - lead as u64)?;
+        if count > lead && skip + lead > 0 {
+            out.copy_within(skip + lead..skip + count, 0);
+        }
+        Ok(count.saturating_sub(lead))
     }
 
     /// Reads an aligned range, with zeros for whatever lies past the end of the file.

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use fastrand::Rng;
 use tempfile::TempDir;
-use tightfit_files::{Access, AtomicFile, BUFFER_BYTES, Reader, ScratchFile, default_scratch_dir};
+use tightfit_files::{
+    Access, AtomicFile, BUFFER_BYTES, FileSet, Reader, ScratchFile, default_scratch_dir,
+};
 
 const ACCESSES: [Access; 2] = [Access::Best, Access::Buffered];
 
@@ -94,6 +96,58 @@ fn scratch_takes_any_offset_length_and_address() {
             }
         }
         assert_eq!(file.len(), expected.len() as u64);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn scratch_space_is_claimed_at_once_or_refused() {
+    use std::os::unix::fs::MetadataExt;
+    let dir = disk_dir();
+    let _file = ScratchFile::create(dir.path(), 3 << 20).unwrap();
+    let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+    let real = dir.path().canonicalize().unwrap();
+    let own = descriptors.find(|link| fs::read_link(link).is_ok_and(|to| to.starts_with(&real)));
+    assert!(fs::metadata(own.unwrap()).unwrap().blocks() * 512 >= 3 << 20);
+
+    let error = ScratchFile::create(dir.path(), 1 << 62).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+    let words = [dir.path().to_str().unwrap(), "bytes free", "--swap-dir"];
+    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+}
+
+#[test]
+fn a_set_reads_many_files_without_allocating_until_one_changes() {
+    let (dir, mut rng) = (disk_dir(), Rng::with_seed(4));
+    let deep = dir.path().join("d".repeat(200)).join("e".repeat(200));
+    fs::create_dir_all(&deep).unwrap();
+    let len = |file| if file < 3 { 3 * BUFFER_BYTES + 5 } else { 900 };
+    let contents: Vec<_> = (0..40).map(|file| noise(&mut rng, len(file))).collect();
+    let paths: Vec<_> = (0..40).map(|file| deep.join(file.to_string())).collect();
+    for access in ACCESSES {
+        paths.iter().zip(&contents).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+        let mut set =
+            FileSet::open(paths.iter().map(|p| p.as_path().into()).collect(), access).unwrap();
+        let mut memory = vec![0; len(0) + 100];
+        let reading = allocation_counter::measure(|| {
+            for _ in 0..300 {
+                let among = if rng.bool() { 3 } else { 40 };
+                let file = rng.usize(..among);
+                let offset = awkward(&mut rng, len(file));
+                let out = &mut memory[rng.usize(..100)..][..rng.usize(..=len(file) - offset)];
+                set.read_exact_at(file, out, offset as u64).unwrap();
+                assert!(*out == contents[file][offset..][..out.len()]);
+            }
+        });
+        assert!(reading.count_total == 0 || !cfg!(target_os = "linux"));
+
+        let open = |file: usize| fs::File::options().write(true).open(&paths[file]).unwrap();
+        open(0).set_len(10).unwrap();
+        open(1).set_modified(std::time::UNIX_EPOCH).unwrap();
+        for file in [0, 1] {
+            let error = set.read_exact_at(file, &mut memory[..len(0)], 0).unwrap_err();
+            assert!(error.to_string().contains(&format!("{file} changed")), "{error}");
+        }
     }
 }
 

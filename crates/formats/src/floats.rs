@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use half::{bf16, f16};
-use tightfit_files::Reader;
 use tightfit_graph::Encoding;
 
 /// Elements that move at a time. Chunks live on the stack.
@@ -31,19 +30,34 @@ pub(crate) fn decode(encoding: Encoding, bytes: &[u8]) -> f32 {
     }
 }
 
-/// Fills `out`, of at most [`CHUNK`] elements, from element `first` of the numbers at `offset`.
-pub(crate) fn read(
-    file: &mut Reader,
-    offset: u64,
+/// Fills `out` from element `first` of some stored numbers. `fetch` gives their bytes, from the
+/// offset that it is told.
+pub fn read(
+    fetch: &mut dyn FnMut(&mut [u8], u64) -> io::Result<()>,
     encoding: Encoding,
     first: usize,
     out: &mut [f32],
 ) -> io::Result<()> {
-    let (width, mut bytes) = (width(encoding), [0; CHUNK * size_of::<f64>()]);
-    let bytes = &mut bytes[..out.len() * width];
-    file.read_exact_at(bytes, offset + first as u64 * width as u64)?;
-    for (number, bytes) in out.iter_mut().zip(bytes.chunks_exact(width)) {
-        *number = decode(encoding, bytes);
+    let (width, len) = (width(encoding), out.len());
+    let offset = first as u64 * width as u64;
+    if width > size_of::<f32>() {
+        let mut bytes = [0; CHUNK * size_of::<f64>()];
+        for (out, offset) in out.chunks_mut(CHUNK).zip((offset..).step_by(CHUNK * width)) {
+            fetch(&mut bytes[..out.len() * width], offset)?;
+            let numbers = bytes.chunks_exact(width).map(|bytes| decode(encoding, bytes));
+            out.iter_mut().zip(numbers).for_each(|(slot, number)| *slot = number);
+        }
+        return Ok(());
+    }
+    // They arrive at the end of `out`, and widen from its start without overtaking themselves.
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(out);
+    let start = bytes.len() - len * width;
+    fetch(&mut bytes[start..], offset)?;
+    if encoding != Encoding::F32 || cfg!(target_endian = "big") {
+        for index in 0..len {
+            let number = decode(encoding, &bytes[start + index * width..][..width]);
+            bytes[4 * index..][..4].copy_from_slice(&number.to_ne_bytes());
+        }
     }
     Ok(())
 }
@@ -71,4 +85,29 @@ pub(crate) fn write(
         out.write_all(&bytes[..numbers.len() * width])?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_range_of_any_encoding_is_read() {
+        let numbers: Vec<f32> = (0..3 * CHUNK).map(|index| (index % 251) as f32 - 99.0).collect();
+        for encoding in [Encoding::F32, Encoding::F16, Encoding::Bf16, Encoding::F64] {
+            let mut file = Vec::new();
+            write(&mut file, encoding, numbers.len(), &mut |first, out| {
+                out.copy_from_slice(&numbers[first..][..out.len()]);
+                Ok(())
+            })
+            .unwrap();
+            let fetch =
+                &mut |out: &mut [u8], at| io::Read::read_exact(&mut &file[at as usize..], out);
+            for range in [0..0, 3..4, 7..2 * CHUNK + 12, 0..numbers.len()] {
+                let mut out = vec![f32::NAN; range.len()];
+                read(fetch, encoding, range.start, &mut out).unwrap();
+                assert!(out == numbers[range], "{encoding:?}");
+            }
+        }
+    }
 }

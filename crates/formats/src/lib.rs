@@ -15,6 +15,7 @@ pub mod safetensors;
 use std::io;
 
 pub use error::FormatError;
+pub use floats::read as read_floats;
 pub use loader::Loader;
 use tightfit_graph::StateId;
 

@@ -7,7 +7,10 @@ use tightfit_files::Reader;
 use tightfit_graph::{Init, State};
 
 use crate::FormatError;
-use crate::floats::{self, CHUNK};
+use crate::floats;
+
+/// Elements that are loaded at a time, on the stack. Each chunk may cost a write to the swap file.
+const CHUNK: usize = 16 << 10;
 
 /// Streams what states start with. It holds one file open at most.
 pub struct Loader {
@@ -36,7 +39,7 @@ impl Loader {
         Ok(())
     }
 
-    /// Fills `out`, of at most [`CHUNK`] elements, from element `first` on.
+    /// Fills `out` from element `first` on.
     pub(crate) fn fill(
         &mut self,
         name: &str,
@@ -55,7 +58,9 @@ impl Loader {
                 }
             }
             Init::Stored { file, offset, encoding } => {
-                floats::read(self.open(file)?, *offset, *encoding, first, out)?;
+                let file = self.open(file)?;
+                let fetch = &mut |bytes: &mut [u8], at| file.read_exact_at(bytes, offset + at);
+                floats::read(fetch, *encoding, first, out)?;
             }
         }
         Ok(())

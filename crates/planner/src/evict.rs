@@ -134,8 +134,9 @@ impl Chooser<'_> {
         let problem = self.schedule.problem;
         let mut options: Vec<Relief> =
             self.schedule.stays.iter().filter_map(|s| self.drop_stay(s)).collect();
-        if may_move_states && problem.job.swap {
-            options.extend(problem.job.states.iter().filter_map(|(id, _)| self.move_state(id)));
+        if may_move_states {
+            let movable = problem.job.states.iter().filter(|&(id, _)| problem.is_movable(id));
+            options.extend(movable.filter_map(|(id, _)| self.move_state(id)));
         }
         options
     }

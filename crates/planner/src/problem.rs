@@ -1,6 +1,6 @@
 //! One graph to plan, with the facts about it that every pass asks for.
 
-use tightfit_graph::{Graph, Node, StateId, ValueId};
+use tightfit_graph::{Graph, Init, Node, StateId, ValueId};
 use tightfit_kernels::{Op, Step};
 
 use crate::Job;
@@ -21,6 +21,8 @@ pub(crate) struct Problem<'a> {
     pub work: Vec<u64>,
     /// For each state, its value in this graph.
     pub state_values: Vec<Option<ValueId>>,
+    /// For each state, whether its file holds it throughout the job.
+    pub frozen: Vec<bool>,
     /// See [`max_operands`].
     pub max_operands: usize,
 }
@@ -34,6 +36,12 @@ impl<'a> Problem<'a> {
                 state_values[state.index()] = Some(id);
             }
         }
+        let stored = job.states.iter().map(|(_, state)| matches!(state.init, Init::Stored { .. }));
+        let mut frozen: Vec<bool> = stored.collect();
+        for graph in job.graphs {
+            let written = graph.nodes.iter().flat_map(|node| &node.outputs);
+            written.filter_map(|&id| graph.state(id)).for_each(|id| frozen[id.index()] = false);
+        }
         Self {
             job,
             graph,
@@ -41,6 +49,7 @@ impl<'a> Problem<'a> {
             scratch: kernels().map(|kernel| bytes(kernel.scratch(job.threads))).collect(),
             work: kernels().map(|kernel| kernel.work()).collect(),
             state_values,
+            frozen,
             max_operands: max_operands(job, graph),
         }
     }
@@ -57,6 +66,11 @@ impl<'a> Problem<'a> {
     /// The size for a whole batch.
     pub(crate) fn whole_bytes(&self, id: ValueId) -> u64 {
         self.row_bytes(id) * if self.is_batched(id) { u64::from(self.job.batch) } else { 1 }
+    }
+
+    /// Whether there is somewhere besides memory for a state to live.
+    pub(crate) fn is_movable(&self, id: StateId) -> bool {
+        self.job.swap || self.frozen[id.index()]
     }
 
     pub(crate) fn state_bytes(&self, id: StateId) -> u64 {

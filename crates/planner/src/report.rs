@@ -14,7 +14,7 @@ pub struct Report {
     pub live_bytes: u64,
     /// The layer that is running then.
     pub fullest_layer: usize,
-    /// Read from the swap file.
+    /// Read from the swap file and the model's files.
     pub read_bytes: u64,
     /// Written to the swap file.
     pub written_bytes: u64,
@@ -57,7 +57,8 @@ impl Report {
             let rows =
                 if transfer.from.addressing == Addressing::Shared { 1 } else { program.batch };
             let bytes = transfer.from.bytes * u64::from(rows);
-            report.read_bytes += if transfer.from.space == Space::Disk { bytes } else { 0 };
+            let from_file = matches!(transfer.from.space, Space::Disk | Space::Model);
+            report.read_bytes += if from_file { bytes } else { 0 };
             report.written_bytes += if transfer.to.space == Space::Disk { bytes } else { 0 };
         }
         report.add_calls(schedule);

@@ -191,7 +191,11 @@ impl<'a> Schedule<'a> {
     }
 
     pub(crate) fn is_loadable(&self, id: ValueId) -> bool {
-        self.problem.job.swap || matches!(self.problem.graph.value(id).origin, Origin::Input(_))
+        match self.problem.graph.value(id).origin {
+            Origin::Input(_) => true,
+            Origin::State(state) => self.problem.is_movable(state),
+            Origin::Computed => self.problem.job.swap,
+        }
     }
 
     /// The node that would compute a value again in `stage`, if that gives the same bits.

@@ -97,7 +97,8 @@ fn assemble(problems: &[Problem], solutions: Vec<Solution>) -> Plan {
 fn floor(problem: &Problem) -> Solution {
     let (job, stages) = (problem.job, &stage::cut(problem, 0));
     let attempt = Attempt { problem, stages, lookahead: 0, room_for_others: None };
-    let movable = job.states.iter().map(|(id, _)| job.swap && problem.state_bytes(id) >= PAGE);
+    let movable =
+        job.states.iter().map(|(id, _)| problem.is_movable(id) && problem.state_bytes(id) >= PAGE);
     let mut cuts = Cuts::none(problem, movable.collect());
     if job.swap {
         // One row of one node is in memory at a time.

@@ -11,6 +11,8 @@ pub enum Space {
     Host,
     /// The swap file.
     Disk,
+    /// The model's own files, read-only, as if their states were float32 and lay end to end.
+    Model,
     /// A column of this batch's samples. It can be read any number of times.
     Input(u16),
     /// A column of this batch's results. Each row is written once, in order.

@@ -5,7 +5,6 @@ use std::io;
 use std::ops::Range;
 
 use memmap2::MmapMut;
-use tightfit_files::ScratchFile;
 use tightfit_kernels::Level;
 use tightfit_program::{Arena, Compute, Environment, Machine, Move, Place, Program, Space, Span};
 
@@ -13,6 +12,7 @@ use crate::RunError;
 use crate::float_mode::FlushToZero;
 use crate::mover::{Mover, Session};
 use crate::pool::Pool;
+use crate::storage::{Extent, Files, Storage};
 
 /// The samples and results of a batch. Its methods are called on the transfer thread.
 pub trait Feed: Send {
@@ -60,19 +60,21 @@ impl Executor {
     /// Takes all the memory that `programs` will use.
     ///
     /// They must be the planner's: what keeps kernels and transfers apart is their waits, which
-    /// its checker verifies. `swap` is needed if any uses the disk.
+    /// its checker verifies. `homes` are those of its states.
     pub fn new(
         programs: Vec<Program>,
+        homes: &[Place],
         threads: usize,
-        swap: Option<ScratchFile>,
+        files: Files,
     ) -> io::Result<Self> {
+        let storage = Storage::new(files, &programs, homes);
         let bytes = programs.iter().map(|program| program.capacity(Space::Host)).max().unwrap_or(0);
         let mut memory = map_arena(bytes).map_err(|cause| {
             io::Error::new(cause.kind(), format!("cannot map an arena of {bytes} bytes: {cause}"))
         })?;
         let arena = Arena::new(bytemuck::cast_slice_mut(&mut memory));
         let transfers = programs.iter().map(|program| program.transfers.len()).max().unwrap_or(0);
-        let (pool, mover) = (Pool::new(threads)?, Mover::new(arena, swap, transfers)?);
+        let (pool, mover) = (Pool::new(threads)?, Mover::new(arena, storage, transfers)?);
         Ok(Self { programs, level: Level::new(), pool, mover, arena, _memory: memory })
     }
 
@@ -84,14 +86,16 @@ impl Executor {
         let environment = Environment { level: self.level, workers: &self.pool, scalars, seed };
         // SAFETY: the session is dropped here, and the program's waits keep transfers apart.
         let transfers = unsafe { self.mover.session(feed) };
-        program.run(rows, &mut Host { program, arena: self.arena, environment, transfers })
+        program.run(rows, &mut Host { program, rows, arena: self.arena, environment, transfers })
     }
 
     /// Copies part of a lasting tensor out of its home, from element `first` on.
+    ///
+    /// Parts must follow one another from the start. The last fails if any came back damaged.
     pub fn read(&mut self, home: Place, first: usize, out: &mut [f32]) -> Result<(), RunError> {
         let span = part(home, first, out.len());
-        if span.space == Space::Disk {
-            return self.mover.read_swap(out, span.start);
+        if span.space != Space::Host {
+            return self.mover.storage().read(None, Extent::new(home, 1), span.start, out);
         }
         // SAFETY: between runs, nothing else uses the arena.
         out.copy_from_slice(unsafe { self.arena.locate(span)?.as_ref() });
@@ -99,10 +103,12 @@ impl Executor {
     }
 
     /// Overwrites part of a lasting tensor in its home, from element `first` on.
+    ///
+    /// Parts must follow one another from the start to the end. [`Space::Model`] is read-only.
     pub fn write(&mut self, home: Place, first: usize, values: &[f32]) -> Result<(), RunError> {
         let span = part(home, first, values.len());
-        if span.space == Space::Disk {
-            return self.mover.write_swap(values, span.start);
+        if span.space != Space::Host {
+            return self.mover.storage().write(Extent::new(home, 1), span.start, values);
         }
         // SAFETY: between runs, nothing else uses the arena.
         unsafe { self.arena.locate(span)?.as_mut() }.copy_from_slice(values);
@@ -129,6 +135,7 @@ fn map_arena(bytes: u64) -> io::Result<MmapMut> {
 
 struct Host<'a> {
     program: &'a Program,
+    rows: u32,
     arena: Arena,
     environment: Environment<'a>,
     transfers: Session<'a>,
@@ -144,7 +151,9 @@ impl Machine for Host<'_> {
     }
 
     fn start(&mut self, request: Move) -> Result<(), RunError> {
-        self.transfers.start(request)
+        let route = &self.program.transfers[request.transfer as usize];
+        let far = if route.to.space == Space::Host { route.from } else { route.to };
+        self.transfers.start(request, Extent::new(far, self.rows))
     }
 
     fn wait(&mut self, transfer: u32, tiles: u32) -> Result<(), RunError> {

@@ -8,23 +8,36 @@ pub mod memory;
 mod mover;
 mod pool;
 pub mod speeds;
+mod storage;
 mod threads;
 
 pub use executor::{Batch, Executor, Feed};
+pub use storage::{Files, Weights};
 
 use std::error::Error;
 use std::io;
+use std::path::PathBuf;
 
 /// Why a run stopped.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
-    /// The swap file, the arena or a thread failed.
+    /// A file, the arena or a thread failed.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// The swap file, in this folder, did not return what was written to it.
+    #[error(
+        "the swap file in {} returned other data than was written to it, so that disk may be \
+         failing; run again with a --swap-dir on another disk (train can --resume)",
+        .0.display()
+    )]
+    Corrupt(PathBuf),
     /// The source of samples or the taker of results failed.
     #[error(transparent)]
     Feed(Box<dyn Error + Send + Sync>),
     /// The program is faulty.
     #[error(transparent)]
     Program(#[from] tightfit_program::BadOperands),
+    /// The program or the caller is faulty.
+    #[error("part of a tensor on disk was skipped, so its checksum cannot be kept")]
+    Gap,
 }

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use tightfit_files::ScratchFile;
 use tightfit_program::{Arena, BadOperands, Move, Space};
 
+use crate::storage::{Extent, Storage};
 use crate::threads::{spawn, spin_until};
 use crate::{Feed, RunError};
 
@@ -25,9 +25,17 @@ struct Lent(NonNull<dyn Feed>);
 // SAFETY: `Feed` is `Send`, and only the mover's thread uses it while it is lent.
 unsafe impl Send for Lent {}
 
+#[derive(Clone, Copy)]
+struct Request {
+    piece: Move,
+    /// The tensor that it is a piece of, outside the arena.
+    tensor: Extent,
+    feed: Lent,
+}
+
 struct Queue {
     /// The first stays here while it is carried out.
-    requests: VecDeque<(Move, Lent)>,
+    requests: VecDeque<Request>,
     failure: Option<RunError>,
     closing: bool,
 }
@@ -37,7 +45,7 @@ struct Shared {
     changed: Condvar,
     /// For each transfer, how many tiles have arrived in this run.
     arrived: Box<[AtomicU32]>,
-    swap: Mutex<Option<ScratchFile>>,
+    storage: Mutex<Storage>,
     arena: Arena,
 }
 
@@ -54,16 +62,17 @@ impl Shared {
     fn serve(&self) {
         loop {
             let queue = self.wait_until(|queue| queue.closing || !queue.requests.is_empty());
-            let Some(&(request, feed)) = queue.requests.front() else { return };
+            let Some(&request) = queue.requests.front() else { return };
             drop(queue);
-            let outcome = catch_unwind(AssertUnwindSafe(|| self.carry_out(request, feed)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.carry_out(request)));
             let mut queue = lock(&self.queue);
             queue.requests.pop_front();
             match outcome
                 .unwrap_or_else(|_| Err(RunError::Feed("reading a sample panicked".into())))
             {
                 Ok(()) => {
-                    self.arrived[request.transfer as usize].store(request.tile.index + 1, Release)
+                    let Move { transfer, tile, .. } = request.piece;
+                    self.arrived[transfer as usize].store(tile.index + 1, Release);
                 }
                 Err(error) => {
                     queue.failure = Some(error);
@@ -75,7 +84,11 @@ impl Shared {
         }
     }
 
-    fn carry_out(&self, Move { tile, from, to, .. }: Move, mut feed: Lent) -> Result<(), RunError> {
+    fn carry_out(&self, Request { piece, tensor, mut feed }: Request) -> Result<(), RunError> {
+        let Move { transfer, tile, from, to, .. } = piece;
+        if from.start == from.end {
+            return Ok(());
+        }
         let rows = tile.first_row as usize..(tile.first_row + tile.rows) as usize;
         // SAFETY: the session that queued this request still holds the feed's borrow.
         let feed = unsafe { feed.0.as_mut() };
@@ -83,7 +96,9 @@ impl Shared {
             // SAFETY: the program leaves a destination alone until it has waited for it.
             let target = unsafe { self.arena.locate(to)?.as_mut() };
             return match from.space {
-                Space::Disk => self.read_swap(target, from.start),
+                Space::Disk | Space::Model => {
+                    lock(&self.storage).read(Some(transfer), tensor, from.start, target)
+                }
                 Space::Input(column) => {
                     feed.read(column.into(), rows, target).map_err(RunError::Feed)
                 }
@@ -93,25 +108,12 @@ impl Shared {
         // SAFETY: the program does not write a source until it has waited for the transfer.
         let source = unsafe { self.arena.locate(from)?.as_ref() };
         match to.space {
-            Space::Disk => self.write_swap(source, to.start),
+            Space::Disk => lock(&self.storage).write(tensor, to.start, source),
             Space::Output(column) => {
                 feed.write(column.into(), rows, source).map_err(RunError::Feed)
             }
-            Space::Host | Space::Input(_) => Err(BadOperands.into()),
+            Space::Host | Space::Model | Space::Input(_) => Err(BadOperands.into()),
         }
-    }
-
-    fn read_swap(&self, out: &mut [f32], offset: u64) -> Result<(), RunError> {
-        let mut swap = lock(&self.swap);
-        Ok(swap
-            .as_mut()
-            .ok_or(BadOperands)?
-            .read_exact_at(bytemuck::cast_slice_mut(out), offset)?)
-    }
-
-    fn write_swap(&self, floats: &[f32], offset: u64) -> Result<(), RunError> {
-        let mut swap = lock(&self.swap);
-        Ok(swap.as_mut().ok_or(BadOperands)?.write_all_at(bytemuck::cast_slice(floats), offset)?)
     }
 }
 
@@ -122,17 +124,13 @@ pub(crate) struct Mover {
 
 impl Mover {
     /// Serves programs with at most `transfers` transfers.
-    pub(crate) fn new(
-        arena: Arena,
-        swap: Option<ScratchFile>,
-        transfers: usize,
-    ) -> io::Result<Self> {
+    pub(crate) fn new(arena: Arena, storage: Storage, transfers: usize) -> io::Result<Self> {
         let requests = VecDeque::with_capacity(QUEUE_LEN);
         let shared = Arc::new(Shared {
             queue: Mutex::new(Queue { requests, failure: None, closing: false }),
             changed: Condvar::new(),
             arrived: (0..transfers).map(|_| AtomicU32::new(0)).collect(),
-            swap: Mutex::new(swap),
+            storage: Mutex::new(storage),
             arena,
         });
         let served = Arc::clone(&shared);
@@ -140,12 +138,9 @@ impl Mover {
         Ok(Self { shared, thread: Some(thread) })
     }
 
-    pub(crate) fn read_swap(&self, out: &mut [f32], offset: u64) -> Result<(), RunError> {
-        self.shared.read_swap(out, offset)
-    }
-
-    pub(crate) fn write_swap(&self, floats: &[f32], offset: u64) -> Result<(), RunError> {
-        self.shared.write_swap(floats, offset)
+    /// For use between runs.
+    pub(crate) fn storage(&mut self) -> MutexGuard<'_, Storage> {
+        lock(&self.shared.storage)
     }
 
     /// Begins the transfers of one run.
@@ -179,10 +174,10 @@ pub(crate) struct Session<'a> {
 }
 
 impl Session<'_> {
-    pub(crate) fn start(&mut self, request: Move) -> Result<(), RunError> {
+    pub(crate) fn start(&mut self, piece: Move, tensor: Extent) -> Result<(), RunError> {
         let mut queue = self.shared.wait_until(|queue| queue.requests.len() < QUEUE_LEN);
         queue.failure.take().map_or(Ok(()), Err)?;
-        queue.requests.push_back((request, self.feed));
+        queue.requests.push_back(Request { piece, tensor, feed: self.feed });
         drop(queue);
         self.shared.changed.notify_all();
         Ok(())

@@ -1,12 +1,14 @@
 //! The system calls behind uncached access on Linux.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{self, Advice, AtFlags, FallocateFlags, OFlags, StatxFlags};
+use rustix::fs::{self, Advice, AtFlags, FallocateFlags, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 
 use crate::buffer::{Alignment, Buffer, MAX_ALIGNMENT};
@@ -53,6 +55,18 @@ pub fn enable_direct(file: &File, writable: bool) -> Option<(Alignment, Buffer)>
     None
 }
 
+/// Opens a file for reading. Its name is spelled out in `spare`, as a long one would be allocated.
+pub fn reopen(path: &Path, direct: bool, spare: &mut [u8]) -> io::Result<File> {
+    let bytes = path.as_os_str().as_bytes();
+    let name = spare.get_mut(..=bytes.len()).ok_or(Errno::NAMETOOLONG)?;
+    name[..bytes.len()].copy_from_slice(bytes);
+    name[bytes.len()] = 0;
+    let name = CStr::from_bytes_with_nul(name).map_err(|_| Errno::INVAL)?;
+    let mut flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    flags.set(OFlags::DIRECT, direct);
+    Ok(fs::open(name, flags, Mode::empty())?.into())
+}
+
 /// None before Linux 6.1, and on file systems that do not say.
 fn reported_alignment(file: &File) -> Option<Alignment> {
     let status = fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN).ok()?;
@@ -81,15 +95,19 @@ pub fn write_back(file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Sets the length and claims the blocks, so that a full disk shows now and not in mid-run.
-pub fn reserve(file: &File, len: u64) -> io::Result<()> {
-    if len > 0 {
-        match fs::fallocate(file, FallocateFlags::empty(), 0, len) {
-            Ok(()) | Err(Errno::OPNOTSUPP | Errno::NOSYS) => {}
-            Err(error) => return Err(error.into()),
-        }
+/// The room that is left on a file's disk, if that is known.
+pub fn free_bytes(file: &File) -> Option<u64> {
+    let disk = fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// Sets the length and claims the blocks, or tells that the file system cannot.
+pub fn reserve(file: &File, len: u64) -> io::Result<bool> {
+    match fs::fallocate(file, FallocateFlags::empty(), 0, len) {
+        Ok(()) => Ok(true),
+        Err(Errno::OPNOTSUPP | Errno::NOSYS) => Ok(false),
+        Err(error) => Err(error.into()),
     }
-    file.set_len(len)
 }
 
 pub fn is_in_memory(dir: &Path) -> io::Result<bool> {

@@ -10,6 +10,10 @@ pub fn enable_direct(_: &File, _writable: bool) -> Option<(Alignment, Buffer)> {
     None
 }
 
+pub fn reopen(path: &Path, _direct: bool, _spare: &mut [u8]) -> io::Result<File> {
+    File::open(path)
+}
+
 pub fn disable_readahead(_: &File) {}
 
 pub fn evict(_: &File, _offset: u64, _len: usize) {}
@@ -18,8 +22,12 @@ pub fn write_back(_: &File) -> io::Result<()> {
     Ok(())
 }
 
-pub fn reserve(file: &File, len: u64) -> io::Result<()> {
-    file.set_len(len)
+pub fn free_bytes(_: &File) -> Option<u64> {
+    None
+}
+
+pub fn reserve(_: &File, _len: u64) -> io::Result<bool> {
+    Ok(false)
 }
 
 pub fn is_in_memory(_: &Path) -> io::Result<bool> {

@@ -5,7 +5,7 @@
 mod memory;
 
 use memory::{Contents, Memory, Symbol};
-use tightfit_graph::{Graph, Origin, ValueId};
+use tightfit_graph::{Graph, Init, Origin, ValueId};
 use tightfit_kernels::{Op, Step};
 use tightfit_program::{Compute, Machine, Move, Place, Program, Space, Span, Tile};
 
@@ -30,6 +30,10 @@ macro_rules! ensure {
 /// no range may be reused under a transfer, and each state must end at home, updated once.
 pub fn check(job: &Job, plan: &Plan) -> Result<(), Violation> {
     ensure!(plan.programs.len() == job.graphs.len(), "there is not one program for each graph");
+    for ((id, state), home) in job.states.iter().zip(&plan.homes) {
+        let stored = matches!(state.init, Init::Stored { .. });
+        ensure!(stored || home.space != Space::Model, "{id:?} is not in the model's files");
+    }
     for (graph, program) in job.graphs.iter().zip(&plan.programs) {
         let same_ops = program.ops.iter().eq(graph.nodes.iter().map(|node| &node.op));
         ensure!(same_ops, "the program's ops are not the graph's");
@@ -146,6 +150,7 @@ impl<'a> Replay<'a> {
     }
 
     fn ensure_writable(&self, span: Span) -> Result<(), Violation> {
+        ensure!(span.space != Space::Model, "{span:?} is read-only");
         let inside =
             matches!(span.space, Space::Output(_)) || span.end <= self.program.capacity(span.space);
         ensure!(inside, "{span:?} is outside its space");

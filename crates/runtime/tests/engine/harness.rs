@@ -10,7 +10,7 @@ use tightfit_files::{Access, ScratchFile};
 use tightfit_graph::{Builder, Init, Role, Scalar, State, StateId, States, Tensor};
 use tightfit_planner::{Job, Plan, check};
 use tightfit_program::{Place, Space};
-use tightfit_runtime::{Batch, Executor, Feed};
+use tightfit_runtime::{Batch, Executor, Feed, Files};
 
 pub const UNLIMITED: u64 = 1 << 40;
 
@@ -83,7 +83,8 @@ impl Machine {
         let (arena, disk) = (plan.capacity(Space::Host), plan.capacity(Space::Disk));
         let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let swap = (disk > 0).then(|| ScratchFile::create_with(dir, disk, access).unwrap());
-        let mut executor = Executor::new(plan.programs, job.threads, swap).unwrap();
+        let files = Files { swap, weights: None };
+        let mut executor = Executor::new(plan.programs, &plan.homes, job.threads, files).unwrap();
         let poison = vec![f32::NAN; arena as usize / 4];
         executor.write(Place::shared(Space::Host, 0, arena), 0, &poison).unwrap();
         let mut machine = Self { executor, homes: plan.homes, scalars: [1.0; Scalar::COUNT] };
