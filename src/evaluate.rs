@@ -118,7 +118,7 @@ pub fn evaluate(
         duty: Duty::one_pass(Some(data.samples), batch),
         rereads_data: false,
     };
-    let fitted = blueprint.fit(resources, false)?;
+    let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
     scoring.check_labels(&mut *data)?;

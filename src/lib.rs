@@ -53,7 +53,9 @@ pub use data::{Data, Images, Samples};
 pub use error::{Error, ErrorKind, Result};
 pub use evaluate::{Criterion, Evaluation, Loss, evaluate};
 pub use model::Model;
-pub use plan::{Fate, LayerPlan, Plan, TensorPlan, plan_inference, plan_training};
+pub use plan::{
+    CurvePoint, Fate, LayerPlan, Plan, Planning, TensorPlan, plan_inference, plan_training,
+};
 pub use resources::{Memory, Resources};
 pub use run::{Inference, Output, Ran, run};
 pub use size::Size;

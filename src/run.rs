@@ -168,7 +168,7 @@ pub fn run(
     let (ports, samples) = (std::mem::take(&mut forward.ports), data.samples);
     let mut blueprint = forward.blueprint(&network, Some(&data), inference.batch);
     blueprint.duty.files.result_bytes = file.map_or(0, |_| file_bytes(&ports, samples));
-    let fitted = blueprint.fit(resources, false)?;
+    let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
     let batch_axis = (!network.whole || samples > 1).then_some(samples);

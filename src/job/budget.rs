@@ -15,7 +15,8 @@ use tightfit_runtime::{memory, speeds};
 use super::placement::{despite_no_swap, kept_bytes, unpacked_bytes};
 use super::{Duty, Network, Opened, Wear};
 use crate::error::require;
-use crate::{Error, ErrorKind, Memory, Resources, Result, Size, Speeds};
+use crate::plan::{Curve, Timeline};
+use crate::{Error, ErrorKind, Memory, Planning, Resources, Result, Size, Speeds};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -34,6 +35,7 @@ const FILES: u64 = 4;
 /// Samples this small are slow to fetch one by one, so they are kept in memory if there is room.
 const MAX_CACHED_DATA: u64 = 64 * MIB;
 const MAX_BATCH: usize = 1 << 24;
+const UNLIMITED: u64 = u64::MAX >> 2;
 
 /// Everything that decides a job's memory.
 pub(crate) struct Blueprint<'a> {
@@ -67,21 +69,13 @@ pub(crate) struct Fitted {
     pub peak: u64,
     /// Found only if it was asked for, as that takes time.
     pub minimum: Option<u64>,
+    pub curve: Option<Curve>,
+    pub timeline: Option<Timeline>,
     /// For each data set, whether it is kept in memory.
     pub in_memory: Vec<bool>,
     pub wear: Wear,
     /// Something that the user should know.
     pub warning: Option<String>,
-}
-
-impl Fitted {
-    /// The bytes read from and written to the swap file when each program runs `runs` times.
-    pub(crate) fn traffic(&self, runs: &[u64]) -> [u64; 2] {
-        self.plan.reports.iter().zip(runs).fold([0; 2], |[read, written], (report, &runs)| {
-            let add = |sum: u64, bytes: u64| sum.saturating_add(bytes.saturating_mul(runs));
-            [add(read, report.read_bytes), add(written, report.written_bytes)]
-        })
-    }
 }
 
 /// The memory outside the plan.
@@ -111,8 +105,9 @@ fn page_tables(bytes: u64) -> u64 {
 }
 
 impl Blueprint<'_> {
-    pub(crate) fn fit(self, resources: &Resources, find_minimum: bool) -> Result<Fitted> {
-        let (fitted, _) = self.fit_memory(resources, find_minimum)?;
+    /// `planning` is given if the job is only to be described.
+    pub(crate) fn fit(self, resources: &Resources, planning: Option<&Planning>) -> Result<Fitted> {
+        let (fitted, _) = self.fit_memory(resources, planning)?;
         fitted.wear.check(resources)?;
         Ok(fitted)
     }
@@ -121,7 +116,7 @@ impl Blueprint<'_> {
     pub(crate) fn fit_memory(
         self,
         resources: &Resources,
-        find_minimum: bool,
+        planning: Option<&Planning>,
     ) -> Result<(Fitted, Vec<Graph>)> {
         require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
         let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
@@ -135,15 +130,15 @@ impl Blueprint<'_> {
         };
         let overhead = self.overhead(&job, resources);
         let smallest = || overhead.peak(&job.smallest());
-        let minimum = (find_minimum || resources.memory == Memory::Minimum).then(smallest);
+        let minimum = (planning.is_some() || resources.memory == Memory::Minimum).then(smallest);
         let budget = match resources.memory {
             Memory::Bytes(bytes) => Some(bytes),
             Memory::Minimum => minimum,
             Memory::Available => memory::available().map(|free| free - free / 10),
         };
-        let limit = budget.unwrap_or(u64::MAX >> 2);
+        let limit = budget.unwrap_or(UNLIMITED);
         // `kept` bytes of data are in memory throughout, and `unpacked` ones go to the disk.
-        let attempt = |kept: u64, unpacked: u64| {
+        let attempt = |limit: u64, kept: u64, unpacked: u64| {
             let limit = limit.checked_sub(kept)?;
             // The search would itself break a budget that is too small for it.
             (overhead.planning.max(overhead.preparing) <= limit).then_some(())?;
@@ -153,16 +148,30 @@ impl Blueprint<'_> {
             (overhead.peak(&plan) <= limit).then_some((plan, wear))
         };
         let packed: Vec<bool> = self.data.iter().map(|data| data.needs.unpacked > 0).collect();
-        let mut in_memory = vec![false; packed.len()];
-        let on_disk = || attempt(0, unpacked_bytes(&self.data, &vec![false; packed.len()]));
         let spares_disk = resources.no_swap && packed.contains(&true);
-        let found = spares_disk.then(|| attempt(kept_bytes(&self.data, &packed), 0)).flatten();
-        if found.is_some() {
-            in_memory.clone_from(&packed);
-        }
-        let Some((plan, mut wear)) = found.or_else(on_disk) else {
+        let choose = |limit: u64| {
+            let place = |in_memory: Vec<bool>| {
+                let (kept, unpacked) =
+                    (kept_bytes(&self.data, &in_memory), unpacked_bytes(&self.data, &in_memory));
+                attempt(limit, kept, unpacked).map(|(plan, wear)| (plan, wear, in_memory))
+            };
+            let spared = spares_disk.then(|| place(packed.clone())).flatten();
+            spared.or_else(|| place(vec![false; packed.len()]))
+        };
+        let Some((plan, mut wear, mut in_memory)) = choose(limit) else {
             return Err(self.does_not_fit(&job, &job.smallest(), &overhead, limit, resources));
         };
+
+        let curve = minimum.filter(|_| planning.is_some_and(Planning::needs_curve)).map(|least| {
+            let most = choose(UNLIMITED).map_or(least, |(plan, _, in_memory)| {
+                least.max(overhead.peak(&plan) + kept_bytes(&self.data, &in_memory))
+            });
+            Curve::trace(least..=most, (limit, &plan), &|budget| {
+                choose(budget).filter(|(_, wear, _)| wear.is_within(resources)).map(|found| found.0)
+            })
+        });
+        let drawn = planning.is_some_and(|planning| planning.html.is_some());
+        let timeline = drawn.then(|| Timeline::simulate(&job, &plan));
 
         let mut peak = overhead.peak(&plan) + kept_bytes(&self.data, &in_memory);
         if let Some(data) = self.data.first().filter(|_| self.rereads_data && !in_memory[0])
@@ -186,6 +195,8 @@ impl Blueprint<'_> {
             budget,
             peak,
             minimum,
+            curve,
+            timeline,
             in_memory,
             wear,
             warning,

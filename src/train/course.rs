@@ -9,7 +9,7 @@ use super::folder::Folder;
 use super::remainder::{self, Remainder};
 use crate::error::require;
 use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Scoring, Wanted};
-use crate::{Data, Model, Plan, Resources, Result};
+use crate::{Data, Model, Plan, Planning, Resources, Result};
 
 /// The program that learns from a batch. Unless batches accumulate, it updates the weights too.
 pub(super) const LEARN: usize = 0;
@@ -36,7 +36,7 @@ impl<'a> Course<'a> {
         validation: Option<Data<'a>>,
         training: &Training,
         resources: &Resources,
-        find_minimum: bool,
+        planning: Option<&Planning>,
     ) -> Result<(Self, Fitted)> {
         training.check()?;
         let mut network = Network::open(model)?;
@@ -113,7 +113,7 @@ impl<'a> Course<'a> {
             duty,
             rereads_data: true,
         };
-        let fitted = blueprint.fit(resources, find_minimum)?;
+        let fitted = blueprint.fit(resources, planning)?;
         Ok((
             Self { network, data, validation, scoring, totals: reported, validate, trained },
             fitted,

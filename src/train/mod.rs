@@ -74,7 +74,7 @@ pub fn train(
     let judged = training.keep_best || training.patience.is_some();
     require!(validation.is_some() || !judged, "--keep-best and --patience need --val");
     Folder::check(model, training)?;
-    let (course, fitted) = Course::plan(model, Some(data), validation, training, resources, false)?;
+    let (course, fitted) = Course::plan(model, Some(data), validation, training, resources, None)?;
     let Course { mut network, data, validation, scoring, totals, validate, trained } = course;
     let (budget_bytes, peak_bytes) = (fitted.budget, fitted.peak);
     let (written_bytes, writes) = (fitted.wear.step_bytes, fitted.wear.run.unwrap_or_default());

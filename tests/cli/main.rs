@@ -3,6 +3,7 @@
 mod budget;
 mod errors;
 mod images;
+mod planning;
 mod resuming;
 mod speeds;
 mod storage;

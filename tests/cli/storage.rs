@@ -64,8 +64,7 @@ fn a_model_that_changes_under_its_frozen_weights_ends_the_run() {
     };
     for change in [&shrink as &dyn Fn(&Path), &rewrite_keeping_its_time] {
         let workspace = Workspace::new();
-        let error =
-            spoiled(&workspace, 3, &["6"], || change(&workspace.path("model.onnx")));
+        let error = spoiled(&workspace, 3, &["6"], || change(&workspace.path("model.onnx")));
         assert!(error.to_string().contains("model.onnx changed"), "{error}");
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use tightfit::{
-    Data, Memory, Model, Optimizer, Resources, Result, Schedule, Size, Trained, Training,
+    Data, Memory, Model, Optimizer, Planning, Resources, Result, Schedule, Size, Trained, Training,
 };
 use tightfit_files::{AtomicFile, default_scratch_dir};
 
@@ -98,5 +98,8 @@ fn unlimited_peak(
     let mut resources = resources.clone();
     resources.memory = Memory::Bytes(1 << 40);
     let (data, test) = (Data::file(dir.join(TRAIN)), Data::file(dir.join(TEST)));
-    Ok(tightfit::plan_training(model, Some(data), Some(test), training, &resources)?.peak_bytes)
+    let planning = Planning::default();
+    let plan =
+        tightfit::plan_training(model, Some(data), Some(test), training, &resources, &planning)?;
+    Ok(plan.peak_bytes)
 }

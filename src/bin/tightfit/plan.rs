@@ -1,27 +1,40 @@
 //! `tightfit plan`.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tightfit::{Basis, Data, Fate, LayerPlan, Plan, Result, Size, Speeds, TensorPlan};
+use tightfit::{
+    Basis, CurvePoint, Data, Fate, LayerPlan, Plan, Planning, Result, Size, Speeds, TensorPlan,
+};
 
 use crate::arguments;
-use crate::console::{Console, measured, warn};
+use crate::console::{Console, measured, note, warn};
 
 pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
     let job = &arguments.job;
     let (model, resources) = (job.model.settings(), job.resources.settings());
     let data = arguments.data.as_ref().map(Data::file);
+    let mut planning = Planning::default();
+    planning.curve = arguments.curve;
+    planning.html = arguments.html.clone();
     let plan = if arguments.inference {
-        tightfit::plan_inference(&model, data, &job.inference(), &resources)?
+        tightfit::plan_inference(&model, data, &job.inference(), &resources, &planning)?
     } else {
         let validation = job.val.as_ref().map(Data::file);
-        tightfit::plan_training(&model, data, validation, &job.settings(), &resources)?
+        tightfit::plan_training(&model, data, validation, &job.settings(), &resources, &planning)?
     };
     warn(&plan.warnings);
-    let text = if console.json { String::new() } else { describe(&plan, !arguments.inference) };
-    Ok(console.finish(&plan, &text)?)
+    let unit = if arguments.inference { "batch" } else { "step" };
+    let mut text = describe(&plan, !arguments.inference, unit);
+    if arguments.curve {
+        text += &format!("\n\n{}", curve_table(&plan.curve, unit));
+    }
+    console.finish(&plan, &text)?;
+    if let Some(path) = &arguments.html {
+        note(&format!("Wrote {}", path.display()));
+    }
+    Ok(())
 }
 
-fn describe(plan: &Plan, training: bool) -> String {
+fn describe(plan: &Plan, training: bool, unit: &str) -> String {
     let mut text = layer_table(&plan.layers, training) + "\n\n";
     if training {
         let (trained, fixed): (Vec<_>, Vec<_>) =
@@ -30,7 +43,6 @@ fn describe(plan: &Plan, training: bool) -> String {
         text += &tensor_list("Does not train", &fixed);
     }
     let Plan { batch, threads, lookahead, .. } = plan;
-    let unit = if training { "step" } else { "batch" };
     let lines = [
         ("Batch", format!("{batch}, on {threads} thread(s), with lookahead {lookahead}")),
         ("Budget", measured(plan.budget_bytes)),
@@ -86,6 +98,42 @@ fn duration(seconds: f64) -> String {
     format!("{number:.decimals$} {unit}")
 }
 
+fn curve_table(curve: &[CurvePoint], unit: &str) -> String {
+    const BAR: f64 = 20.0;
+    let slowest = curve.iter().map(|point| point.seconds).fold(0.0, f64::max);
+    let unlimited = curve.last().map_or(slowest, |point| point.seconds);
+    let mut table = Table::new();
+    table.set_header(["budget", "read", "written", &format!("time a {unit}"), "ratio"]);
+    for point in curve {
+        let bar = "#".repeat((BAR * point.seconds / slowest).round() as usize);
+        table.add_row([
+            Size(point.budget_bytes).to_string(),
+            size_or_dash(point.read_bytes),
+            size_or_dash(point.written_bytes),
+            duration(point.seconds),
+            format!("{:.2}x", point.seconds / unlimited),
+            bar + if point.chosen { "  <- this plan" } else { "" },
+        ]);
+    }
+    plain(table, |column| column < 5)
+}
+
+fn size_or_dash(bytes: u64) -> String {
+    if bytes == 0 { "-".into() } else { Size(bytes).to_string() }
+}
+
+/// With no rules, and the columns of numbers aligned to the right.
+fn plain(mut table: Table, holds_numbers: impl Fn(usize) -> bool) -> String {
+    table.load_style(presets::NOTHING);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if holds_numbers(index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
 fn layer_table(layers: &[LayerPlan], training: bool) -> String {
     type Column = (&'static str, bool, fn(&LayerPlan) -> u64);
     let columns: [Column; 7] = [
@@ -99,15 +147,11 @@ fn layer_table(layers: &[LayerPlan], training: bool) -> String {
     ];
     let shown = || columns.iter().filter(|column| column.1);
     let mut table = Table::new();
-    table.load_style(presets::NOTHING);
     table.set_header(
         ["#", "layer", "operator"].into_iter().chain(shown().map(|c| c.0)).chain(["activations"]),
     );
     for (index, layer) in layers.iter().enumerate() {
-        let size = |column: &Column| match column.2(layer) {
-            0 => "-".into(),
-            bytes => Size(bytes).to_string(),
-        };
+        let size = |column: &Column| size_or_dash(column.2(layer));
         let fates = layer.fates.iter().map(|fate| match fate {
             Fate::Kept => "kept",
             Fate::Recomputed => "recomputed",
@@ -121,13 +165,7 @@ fn layer_table(layers: &[LayerPlan], training: bool) -> String {
                 .chain([fates.collect::<Vec<_>>().join(", ")]),
         );
     }
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index == 0 || (3..3 + shown().count()).contains(&index) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt()
+    plain(table, |column| column == 0 || (3..3 + shown().count()).contains(&column))
 }
 
 /// A count, and the names in lines that fit a terminal.

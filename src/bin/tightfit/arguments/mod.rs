@@ -65,6 +65,12 @@ pub struct Plan {
     /// Plan `run` instead of `train`
     #[arg(long, conflicts_with_all = ["val", "freeze", "OptimizerFlags", "CriterionFlags"])]
     pub inference: bool,
+    /// Show the time and traffic of budgets from the minimum to the unlimited peak
+    #[arg(long)]
+    pub curve: bool,
+    /// Draw memory over time, and that curve, in one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub job: TrainingJob,
 }

@@ -1,14 +1,45 @@
 //! What a job will cost, known before it runs.
 
+mod curve;
+mod page;
+
+use std::path::PathBuf;
+
 use serde::Serialize;
 use tightfit_graph::{Role, StateId};
-use tightfit_planner::LayerReport;
+use tightfit_planner::{LayerReport, Report};
 use tightfit_program::Space;
 
+pub(crate) use self::curve::Curve;
+pub use self::curve::CurvePoint;
+use self::page::Page;
+pub(crate) use self::page::Timeline;
 use crate::job::{Fitted, Network};
 use crate::run::Forward;
 use crate::train::Course;
 use crate::{Data, Inference, Model, Resources, Result, Speeds, Training, Writes};
+
+/// What [`plan_training`] and [`plan_inference`] do besides planning.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Planning {
+    /// Plan about a dozen other budgets too, for [`Plan::curve`].
+    pub curve: bool,
+    /// Draw the plan and its curve in this `.html` file, which is replaced.
+    pub html: Option<PathBuf>,
+}
+
+impl Planning {
+    pub(crate) fn needs_curve(&self) -> bool {
+        self.curve || self.html.is_some()
+    }
+
+    /// Comes before planning, so that a bad path is refused at once.
+    fn start_page(&self, model: &Model, data: &[&Option<Data>]) -> Result<Option<Page>> {
+        let paths: Vec<_> = data.iter().copied().flatten().flat_map(Data::paths).cloned().collect();
+        self.html.as_ref().map(|path| Page::create(path, model, &paths)).transpose()
+    }
+}
 
 /// What a job costs. All sizes are in bytes.
 #[derive(Clone, Debug, Serialize)]
@@ -48,6 +79,9 @@ pub struct Plan {
     pub layers: Vec<LayerPlan>,
     /// The model's tensors.
     pub tensors: Vec<TensorPlan>,
+    /// If it was asked for, the cost in budgets from the minimum to the unlimited peak.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub curve: Vec<CurvePoint>,
     /// Things that the user should know.
     pub warnings: Vec<String>,
 }
@@ -56,6 +90,9 @@ pub struct Plan {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LayerPlan {
+    /// Its place among the graph's layers, of which a plan leaves some out.
+    #[serde(skip)]
+    index: usize,
     /// Its name in the model.
     pub name: String,
     /// Its operator.
@@ -114,9 +151,14 @@ pub fn plan_training(
     validation: Option<Data<'_>>,
     training: &Training,
     resources: &Resources,
+    planning: &Planning,
 ) -> Result<Plan> {
-    let (course, fitted) = Course::plan(model, data, validation, training, resources, true)?;
-    Ok(course.describe(&fitted, training))
+    let page = planning.start_page(model, &[&data, &validation])?;
+    let (course, fitted) =
+        Course::plan(model, data, validation, training, resources, Some(planning))?;
+    let plan = course.describe(&fitted, training);
+    page.map(|page| page.write(&plan, &fitted, training.accumulate)).transpose()?;
+    Ok(plan)
 }
 
 /// Plans [`run`](crate::run) without running it. With no data, arrays are assumed.
@@ -125,7 +167,9 @@ pub fn plan_inference(
     data: Option<Data<'_>>,
     inference: &Inference,
     resources: &Resources,
+    planning: &Planning,
 ) -> Result<Plan> {
+    let page = planning.start_page(model, &[&data])?;
     let mut network = Network::open(model)?;
     let (forward, data) = match data {
         Some(data) => {
@@ -135,9 +179,25 @@ pub fn plan_inference(
             (network.assumed_shapes().and_then(|shapes| Forward::new(&mut network, &shapes))?, None)
         }
     };
-    let fitted =
-        forward.blueprint(&network, data.as_ref(), inference.batch).fit(resources, true)?;
-    Ok(Plan::new(&fitted, &[1], &[], network.warnings))
+    let fitted = forward
+        .blueprint(&network, data.as_ref(), inference.batch)
+        .fit(resources, Some(planning))?;
+    let plan = Plan::new(&fitted, &[1], &[], network.warnings);
+    page.map(|page| page.write(&plan, &fitted, 1)).transpose()?;
+    Ok(plan)
+}
+
+/// The bytes read from and written to the disk when each program runs `runs` times.
+fn traffic(reports: &[Report], runs: &[u64]) -> [u64; 2] {
+    reports.iter().zip(runs).fold([0; 2], |[read, written], (report, &runs)| {
+        let add = |sum: u64, bytes: u64| sum.saturating_add(bytes.saturating_mul(runs));
+        [add(read, report.read_bytes), add(written, report.written_bytes)]
+    })
+}
+
+/// The predicted time when each program runs `runs` times.
+fn step_seconds(reports: &[Report], runs: &[u64]) -> f64 {
+    reports.iter().zip(runs).map(|(report, &runs)| report.seconds * runs as f64).sum()
 }
 
 impl Plan {
@@ -158,7 +218,7 @@ impl Plan {
         let trained_bytes: u64 = trained.iter().map(|&id| bytes(id)).sum();
         let slots = total(Role::Optimizer).checked_div(trained_bytes).unwrap_or(0);
 
-        let layer = |(layer, report): (&tightfit_graph::Layer, &LayerReport)| {
+        let layer = |(index, (layer, report)): (usize, (&tightfit_graph::Layer, &LayerReport))| {
             let fates = [
                 (report.kept, Fate::Kept),
                 (report.recomputed, Fate::Recomputed),
@@ -168,6 +228,7 @@ impl Plan {
                 layer.states.iter().filter(|id| which(id)).map(|&id| bytes(id)).sum::<u64>()
             };
             LayerPlan {
+                index,
                 name: layer.name.clone(),
                 kind: layer.kind.clone(),
                 trains: layer.states.iter().any(trains),
@@ -190,8 +251,8 @@ impl Plan {
             trains: trains(&id),
             swapped: plan.homes[id.index()].space == Space::Disk,
         };
-        let [read_bytes, written_bytes] = fitted.traffic(runs);
-        let layers = fitted.layers.iter().zip(&plan.reports[0].layers).map(layer);
+        let [read_bytes, written_bytes] = traffic(&plan.reports, runs);
+        let layers = fitted.layers.iter().zip(&plan.reports[0].layers).enumerate().map(layer);
         Self {
             budget_bytes: fitted.budget,
             minimum_bytes: fitted.minimum.expect("it was asked for"),
@@ -199,7 +260,7 @@ impl Plan {
             arena_bytes: plan.capacity(Space::Host),
             live_bytes: plan.reports.iter().map(|report| report.live_bytes).max().unwrap_or(0),
             swap_bytes: plan.capacity(Space::Disk),
-            seconds: plan.reports.iter().zip(runs).map(|(r, &runs)| r.seconds * runs as f64).sum(),
+            seconds: step_seconds(&plan.reports, runs),
             speeds: fitted.speeds,
             read_bytes,
             written_bytes,
@@ -214,6 +275,7 @@ impl Plan {
                 })
                 .collect(),
             tensors: states.iter().map(|(id, _)| id).filter(of_model).map(tensor).collect(),
+            curve: fitted.curve.iter().flat_map(|curve| curve.points(runs)).collect(),
             warnings: warnings.into_iter().chain(fitted.warning.clone()).collect(),
         }
     }

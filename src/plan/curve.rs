@@ -1,0 +1,105 @@
+//! What one job costs in other budgets.
+
+use std::ops::RangeInclusive;
+
+use serde::Serialize;
+use tightfit_planner::{self as planner, Report};
+
+const POINTS: u32 = 12;
+
+/// What a step costs in one budget.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CurvePoint {
+    /// The budget, in bytes.
+    pub budget_bytes: u64,
+    /// The predicted time.
+    pub seconds: f64,
+    /// Bytes read from the swap file.
+    pub read_bytes: u64,
+    /// Bytes written to the swap file.
+    pub written_bytes: u64,
+    /// Whether this is the plan that was asked for.
+    pub chosen: bool,
+}
+
+/// The cost of each program of a job, in each of several budgets.
+pub(crate) struct Curve {
+    trials: Vec<(u64, Vec<Report>)>,
+    chosen: u64,
+}
+
+impl Curve {
+    /// `range` runs from the minimum to the unlimited peak, and `chosen` is the plan for `budget`.
+    /// A budget that has no plan is left out.
+    pub(crate) fn trace(
+        range: RangeInclusive<u64>,
+        (budget, chosen): (u64, &planner::Plan),
+        plan_for: &dyn Fn(u64) -> Option<planner::Plan>,
+    ) -> Self {
+        // More memory than the job can use would only stretch the axis.
+        let budget = budget.min(*range.end());
+        let trial = |tried: u64| {
+            let reports =
+                if tried == budget { chosen.reports.clone() } else { plan_for(tried)?.reports };
+            Some((tried, reports))
+        };
+        Self {
+            trials: budgets(range, budget).into_iter().filter_map(trial).collect(),
+            chosen: budget,
+        }
+    }
+
+    /// `runs` tells how often each program runs in a step.
+    pub(super) fn points(&self, runs: &[u64]) -> Vec<CurvePoint> {
+        let point = |(budget, reports): &(u64, Vec<Report>)| {
+            let [read_bytes, written_bytes] = super::traffic(reports, runs);
+            CurvePoint {
+                budget_bytes: *budget,
+                seconds: super::step_seconds(reports, runs),
+                read_bytes,
+                written_bytes,
+                chosen: *budget == self.chosen,
+            }
+        };
+        self.trials.iter().map(point).collect()
+    }
+}
+
+/// Both ends of `range`, `chosen`, and round sizes in even ratios between, in order.
+fn budgets(range: RangeInclusive<u64>, chosen: u64) -> Vec<u64> {
+    let (least, most) = (*range.start(), *range.end());
+    let ratio = (most as f64 / least as f64).powf(1.0 / f64::from(POINTS - 1));
+    let mut budgets = vec![least];
+    for step in 1..POINTS - 1 {
+        let exact = least as f64 * ratio.powf(step.into());
+        // A power of two that is well below the distance to the next budget.
+        let grain = 1 << ((exact * (ratio - 1.0) / 3.0) as u64).max(1 << 19).ilog2();
+        let budget = (exact as u64 + grain / 2) / grain * grain;
+        if range.contains(&budget) && budget.abs_diff(chosen) >= grain {
+            budgets.push(budget);
+        }
+    }
+    budgets.push(most);
+    budgets.insert(budgets.partition_point(|&budget| budget < chosen), chosen);
+    budgets.dedup();
+    budgets
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn budgets_rise_from_end_to_end_through_the_chosen_one() {
+        let least = 10_000_001u64;
+        for most in [least, least + 9, 11 << 20, 37 << 20, 900 << 20, 1 << 50] {
+            for chosen in [least, least.midpoint(most), most] {
+                let budgets = budgets(least..=most, chosen);
+                assert!(budgets.is_sorted_by(|a, b| a < b), "{budgets:?}");
+                assert_eq!([budgets[0], budgets[budgets.len() - 1]], [least, most]);
+                assert!(budgets.contains(&chosen));
+            }
+        }
+    }
+}
