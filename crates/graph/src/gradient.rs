@@ -78,6 +78,7 @@ impl Builder<'_> {
             match &node.op {
                 Op::Conv(op) => ops::conv::gradient(op, pass),
                 Op::Map(op) => ops::map::gradient(op, pass),
+                Op::Mask(_) => unreachable!("masks are made after the gradients"),
                 Op::MaxPool(op) => ops::pool::gradient(op, pass),
                 Op::Moments(op) => ops::norm::gradient(op, pass),
                 Op::Resample(op) => ops::resample::gradient(op, pass),

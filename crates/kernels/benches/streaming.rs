@@ -8,8 +8,8 @@ mod timing;
 use tightfit_kernels::Binary::{Add, Div, Less, Mul, Sub};
 use tightfit_kernels::Step::{Binary, Clamp, Constant, Input, Previous, Scalar, Select, Uniform};
 use tightfit_kernels::{
-    Access, Call, Fold, FoldKind, Level, Map, MaxPool, Moments, Op, Part, Resample, Splice, Step,
-    Unary, Window,
+    Access, Call, Fold, FoldKind, Gate, Level, Map, MaxPool, Moments, Op, Part, PoolPass, Resample,
+    Splice, Step, Unary, Window,
 };
 use timing::{AsIfTwo, aligned_floats, best_time};
 
@@ -166,9 +166,18 @@ fn others() -> Vec<Case> {
         };
         let (x, shape) =
             (rows * size * size * channels, format!("{rows}x{size}x{size}x{channels}"));
-        let op = |gradient| Op::MaxPool(MaxPool { window, channels, gradient });
-        add(format!("max pool {shape}"), op(false), rows, vec![x], vec![x / 4]);
-        add(format!("max pool gradient {shape}"), op(true), rows, vec![x, x / 4], vec![x]);
+        let op = |pass| Op::MaxPool(MaxPool { window, channels, pass });
+        let (y, winners) = (x / 4, x / 4 / channels * channels.div_ceil(4));
+        let find = PoolPass::Winners(Gate { above: Some(0.0), below: None });
+        add(format!("max pool {shape}"), op(PoolPass::Forward), rows, vec![x], vec![y]);
+        add(
+            format!("max pool gradient {shape}"),
+            op(PoolPass::Gradient),
+            rows,
+            vec![x, y],
+            vec![x],
+        );
+        add(format!("max pool winners {shape}"), op(find), rows, vec![x], vec![winners]);
     }
     for inner in [1, 64] {
         let (outer, len) = (1024 / inner, 1024 * 64);

@@ -20,6 +20,7 @@ mod division;
 mod lanes;
 mod lines;
 mod map;
+mod mask;
 mod max_pool;
 mod moments;
 mod reduction;
@@ -34,7 +35,8 @@ pub use conv::{Conv, Epilogue, Pass};
 pub use division::{Axis, Division, Piece, Reach};
 pub use fearless_simd::Level;
 pub use map::{Access, Binary, Fold, FoldKind, Map, Step, Unary};
-pub use max_pool::MaxPool;
+pub use mask::{Gate, Mask, MaskPass};
+pub use max_pool::{MaxPool, PoolPass};
 pub use moments::Moments;
 pub use resample::Resample;
 pub use splice::{Part, Splice};
@@ -75,6 +77,7 @@ pub trait Kernel {
 pub enum Op {
     Conv(Conv),
     Map(Map),
+    Mask(Mask),
     MaxPool(MaxPool),
     Moments(Moments),
     Resample(Resample),
@@ -87,6 +90,7 @@ impl Op {
         match self {
             Self::Conv(op) => op,
             Self::Map(op) => op,
+            Self::Mask(op) => op,
             Self::MaxPool(op) => op,
             Self::Moments(op) => op,
             Self::Resample(op) => op,

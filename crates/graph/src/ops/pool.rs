@@ -1,6 +1,6 @@
 //! Pooling.
 
-use tightfit_kernels::{MaxPool, Op};
+use tightfit_kernels::{MaxPool, Op, PoolPass};
 
 use crate::gradient::Backward;
 use crate::tensor::{channels_last, checked_elements};
@@ -15,7 +15,7 @@ impl Builder<'_> {
         let window = how.window(&x.shape, &shape, kernel)?;
         let order = channels_last(x.rank());
         let inputs = vec![self.store(x, &order).value];
-        let pool = MaxPool { window, channels: shape[1], gradient: false };
+        let pool = MaxPool { window, channels: shape[1], pass: PoolPass::Forward };
         let value = self.push(Op::MaxPool(pool), inputs, len, self.is_batched(x));
         Ok(Tensor::stored(value, &shape, &order))
     }
@@ -48,5 +48,5 @@ impl Builder<'_> {
 
 pub(crate) fn gradient(pool: &MaxPool, pass: &mut Backward) {
     let inputs = vec![pass.node.inputs[0], pass.output_gradient()];
-    pass.add_node(0, Op::MaxPool(MaxPool { gradient: true, ..*pool }), inputs);
+    pass.add_node(0, Op::MaxPool(MaxPool { pass: PoolPass::Gradient, ..*pool }), inputs);
 }

@@ -1,15 +1,20 @@
 //! Rewrites that make a graph cheaper. None depends on the budget, so none can change bits
 //! between budgets.
 
+mod compact;
 mod epilogue;
 mod inline;
 mod order;
+#[cfg(test)]
+mod tests;
 
 use crate::{Graph, Node, ValueId};
 
 pub(crate) fn optimize(graph: &mut Graph) {
     prune(graph);
     fuse(graph, epilogue::absorb);
+    compact::summarise_activations(graph);
+    prune(graph);
     fuse(graph, inline::absorb);
     order::update_early(graph);
     graph.nodes.shrink_to_fit();
@@ -30,6 +35,14 @@ fn prune(graph: &mut Graph) {
     graph.nodes = nodes;
 }
 
+/// For each value, how often nodes read it or it is handed back.
+fn count_reads(graph: &Graph) -> Vec<usize> {
+    let mut reads = vec![0; graph.values.len()];
+    let all_reads = graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs);
+    all_reads.for_each(|id| reads[id.index()] += 1);
+    reads
+}
+
 /// A node, and the node that computes one of its inputs for it alone.
 struct Pair<'a> {
     graph: &'a Graph,
@@ -44,9 +57,7 @@ struct Pair<'a> {
 /// Replaces pairs with the one node that `absorb` makes of them, in the consumer's place.
 fn fuse(graph: &mut Graph, absorb: fn(&Pair) -> Option<Node>) {
     let writers = graph.writers();
-    let mut reads = vec![0; graph.values.len()];
-    let all_reads = graph.nodes.iter().flat_map(|node| &node.inputs).chain(&graph.outputs);
-    all_reads.for_each(|id| reads[id.index()] += 1);
+    let mut reads = count_reads(graph);
 
     for at in 0..graph.nodes.len() {
         let mut input = 0;

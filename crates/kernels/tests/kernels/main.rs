@@ -3,6 +3,7 @@
 mod conv;
 mod harness;
 mod map;
+mod mask;
 mod math;
 mod max_pool;
 mod moments;

@@ -1,9 +1,10 @@
 //! Max pooling and its gradient.
 
 use fastrand::Rng;
-use tightfit_kernels::{MaxPool, Window};
+use tightfit_kernels::{Gate, MaxPool, PoolPass, Window};
 
-use crate::harness::{Batch, Expected, Operand};
+use crate::harness::{Batch, Expected, Operand, levels};
+use crate::mask::{passes, random_gate};
 
 /// The index in `x` that element `index` of `y` takes, chosen as PyTorch does.
 fn winner(window: Window, channels: usize, x: &[f32], index: usize) -> Option<usize> {
@@ -40,14 +41,35 @@ fn check(window: Window, channels: usize, rows: usize, rng: &mut Rng) {
             dx[winner].add(f64::from(dy.values[index]));
         }
     }
-    let passes = [(false, vec![x.clone()], y, y_row), (true, vec![x, dy], dx, x_row)];
-    for (gradient, inputs, expected, row) in passes {
-        let op = MaxPool { window, channels, gradient };
-        Batch::new(&op, rows, inputs, &[(rows * row, row)]).check(
-            &[expected],
-            &format!("{op:?}"),
-            rng,
-        );
+    let op = |pass| MaxPool { window, channels, pass };
+    let (forward, gradient) = (op(PoolPass::Forward), op(PoolPass::Gradient));
+    let context = format!("{forward:?}");
+    Batch::new(&forward, rows, vec![x.clone()], &[(rows * y_row, y_row)]).check(
+        &[y],
+        &context,
+        rng,
+    );
+    let gradient = Batch::new(&gradient, rows, vec![x, dy], &[(rows * x_row, x_row)]);
+    gradient.check(&[dx], &context, rng);
+    check_winners(forward, &gradient, random_gate(rng), rng);
+}
+
+/// Stored winners must give the bits of `gradient` where `x` passes the gate, and 0 elsewhere.
+fn check_winners(pool: MaxPool, gradient: &Batch, gate: Gate, rng: &mut Rng) {
+    let [x, dy] = &gradient.inputs[..] else { unreachable!() };
+    let (rows, row, context) = (gradient.rows, pool.winners_len(), format!("{pool:?}, {gate:?}"));
+    let gated = |(dx, &x): (f32, &f32)| if passes(gate, x) { dx } else { 0.0 };
+    let dx = [gradient.run_once().remove(0).into_iter().zip(&x.values).map(gated).collect()];
+
+    let [find, route] =
+        [PoolPass::Winners(gate), PoolPass::Route].map(|pass| MaxPool { pass, ..pool });
+    let find = Batch::new(&find, rows, vec![x.clone()], &[(rows * row, row)]);
+    let winners = find.run_once();
+    let inputs = vec![Operand { values: winners[0].clone(), row }, dy.clone()];
+    let route = Batch::new(&route, rows, inputs, &[(x.values.len(), x.row)]);
+    for level in levels() {
+        find.check_bits(level, &winners, &context, rng);
+        route.check_bits(level, &dx, &context, rng);
     }
 }
 
@@ -61,6 +83,7 @@ fn named_cases() {
         [11, 2, 2, 0, 16],
         [20, 5, 1, 2, 147],
         [3, 2, 1, 3, 1],
+        [33, 15, 9, 2, 5],
     ];
     for [size, kernel, stride, padding, channels] in cases {
         let window = Window {
