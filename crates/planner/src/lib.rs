@@ -28,6 +28,7 @@ mod timeline;
 
 pub use check::{Violation, check};
 pub use cost::Device;
+pub use pack::pack_lifetimes;
 pub use report::{LayerReport, Report};
 pub use timeline::{Activity, Event};
 
