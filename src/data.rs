@@ -44,7 +44,8 @@ impl<'a> Data<'a> {
 /// Samples from the caller's own code.
 ///
 /// They are asked for in any order, on another thread, and under a tight budget more than once in
-/// a step, so each must be the same every time. Shapes leave out the batch axis.
+/// a step, so each must be the same every time. With frozen layers an input may be asked for only
+/// once in a whole run. Shapes leave out the batch axis.
 pub trait Samples: Send {
     /// How many samples there are.
     fn count(&self) -> usize;

@@ -60,5 +60,7 @@ pub use resources::{Memory, Resources};
 pub use run::{Inference, Output, Ran, run};
 pub use size::Size;
 pub use speeds::{Basis, Speeds};
-pub use train::{Ending, Event, Existing, Mode, Optimizer, Schedule, Trained, Training, train};
+pub use train::{
+    Ending, Event, Existing, FeatureCache, Mode, Optimizer, Schedule, Trained, Training, train,
+};
 pub use writes::Writes;

@@ -58,6 +58,9 @@ pub struct Resources {
     pub write_limit: Option<u64>,
     /// The most bytes that a step, or a batch of inference, may write to the swap file.
     pub step_write_limit: Option<u64>,
+    /// Compute frozen layers in every epoch, even where a [`FeatureCache`](crate::FeatureCache)
+    /// would pay.
+    pub no_feature_cache: bool,
     /// How many tiles ahead of their use transfers start, as far as memory allows. The default is
     /// the planner's choice.
     pub lookahead: Option<u32>,

@@ -3,11 +3,14 @@
 #![expect(unsafe_code, reason = "counting allocations takes an allocator")]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::io;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tightfit::{Data, Event, Existing, Memory, Model, Optimizer, Resources, Training};
+use tightfit::{
+    Data, Event, Existing, Memory, Mode, Model, Optimizer, Resources, Samples, Trained, Training,
+};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -30,28 +33,69 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
+/// Blank images of class 0.
+struct Blanks;
+
+impl Samples for Blanks {
+    fn count(&self) -> usize {
+        256
+    }
+
+    fn input_shape(&self, _: usize) -> Vec<usize> {
+        vec![1, 28, 28]
+    }
+
+    fn read_input(&mut self, _: usize, _: usize, out: &mut [f32]) -> io::Result<()> {
+        out.fill(0.0);
+        Ok(())
+    }
+
+    fn label_shape(&self) -> Option<Vec<usize>> {
+        Some(Vec::new())
+    }
+
+    fn read_label(&mut self, sample: usize, out: &mut [f32]) -> io::Result<()> {
+        self.read_input(0, sample, out)
+    }
+}
+
+fn demo() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("demo")
+}
+
+/// Takes four steps of a longer run.
+fn check_steps(data: Data, training: &Training, memory: Memory) -> Trained {
+    let mut resources = Resources::default();
+    (resources.memory, resources.threads, resources.compute_speed) = (memory, Some(3), Some(10.0));
+    let (model, mut counts) = (Model::new(demo().join("model.onnx")), Vec::with_capacity(8));
+    let trained = tightfit::train(&model, data, None, training, &resources, &mut |event| {
+        if matches!(event, Event::Start { .. } | Event::Step { .. }) {
+            counts.push(ALLOCATIONS.load(Ordering::Relaxed));
+        }
+        if counts.len() < 5 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })
+    .unwrap();
+    assert!(counts[0] > 0);
+    assert_eq!(counts, [counts[0]; 5], "{memory:?}");
+    trained
+}
+
 #[test]
 fn steps_do_not_allocate() {
-    let demo = Path::new(env!("CARGO_MANIFEST_DIR")).join("demo");
     let out = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let mut training = Training::default();
+    (training.out, training.existing) = (out.path().into(), Existing::Overwrite);
+    (training.batch, training.epochs, training.flip) = (6, Some(3), true);
+    (training.optimizer, training.clip_norm) = (Optimizer::Adam, Some(1.0));
     for (memory, accumulate) in [(Memory::Available, 1), (Memory::Minimum, 2)] {
-        let (mut training, mut resources) = (Training::default(), Resources::default());
-        (training.out, training.existing) = (out.path().into(), Existing::Overwrite);
-        (training.batch, training.accumulate, training.steps) = (6, accumulate, Some(4));
-        (training.optimizer, training.clip_norm, training.flip) =
-            (Optimizer::Adam, Some(1.0), true);
-        (resources.memory, resources.threads) = (memory, Some(3));
+        training.accumulate = accumulate;
+        check_steps(Data::file(demo()), &training, memory);
+    }
 
-        let mut counts = Vec::with_capacity(8);
-        let (model, data) = (Model::new(demo.join("model.onnx")), Data::file(&demo));
-        tightfit::train(&model, data, None, &training, &resources, &mut |event| {
-            if matches!(event, Event::Start { .. } | Event::Step { .. }) {
-                counts.push(ALLOCATIONS.load(Ordering::Relaxed));
-            }
-            ControlFlow::Continue(())
-        })
-        .unwrap();
-        assert!(counts[0] > 0);
-        assert_eq!(counts, [counts[0]; 5], "{memory:?}");
+    (training.flip, training.batch_norm) = (false, Mode::Eval);
+    training.freeze = ["0", "2", "3", "4"].map(String::from).into();
+    for (budget, in_memory) in [(1 << 30, true), (20 << 20, false)] {
+        let trained = check_steps(Data::samples(Blanks), &training, Memory::Bytes(budget));
+        assert_eq!(trained.feature_cache.map(|cache| cache.in_memory), Some(in_memory));
     }
 }

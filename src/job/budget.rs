@@ -10,6 +10,7 @@ use tightfit_data::Needs;
 use tightfit_graph::{Graph, Init, States};
 use tightfit_kernels::Op;
 use tightfit_planner::{self as planner, Job};
+use tightfit_program::Space;
 use tightfit_runtime::{memory, speeds};
 
 use super::placement::{despite_no_swap, kept_bytes, unpacked_bytes};
@@ -67,6 +68,10 @@ pub(crate) struct Fitted {
     /// None if none was given and the machine does not say.
     pub budget: Option<u64>,
     pub peak: u64,
+    /// The peak while it was planned.
+    pub planning_peak: u64,
+    /// What it takes while another job is planned or run.
+    pub held: u64,
     /// Found only if it was asked for, as that takes time.
     pub minimum: Option<u64>,
     pub curve: Option<Curve>,
@@ -182,6 +187,7 @@ impl Blueprint<'_> {
         let unpacked = unpacked_bytes(&self.data, &in_memory);
         wear.run.iter_mut().for_each(|run| run.data_bytes = unpacked);
         let warning = (resources.no_swap && unpacked > 0).then(|| despite_no_swap(unpacked));
+        let held = self.description_bytes() + plan.bytes() - plan.capacity(Space::Host);
         let Self { graphs, states, batch, .. } = self;
         let layers = graphs[0].layers.clone();
         let fitted = Fitted {
@@ -194,6 +200,8 @@ impl Blueprint<'_> {
             speeds,
             budget,
             peak,
+            planning_peak: overhead.planning,
+            held,
             minimum,
             curve,
             timeline,
@@ -204,23 +212,35 @@ impl Blueprint<'_> {
         Ok((fitted, graphs))
     }
 
-    fn overhead(&self, job: &Job, resources: &Resources) -> Overhead {
-        let code = memory::mapped_code().unwrap_or(OWN_CODE);
-        let code = if resources.whole_process { code } else { code.min(OWN_CODE) };
-        let nodes = self.graphs.iter().flat_map(|graph| &graph.nodes);
-        let tables: u64 = nodes.clone().map(|node| table_bytes(&node.op)).sum();
-        let nodes = nodes.count() as u64;
+    /// Whether the search itself is within `budget`, as is then finding that nothing fits.
+    pub(crate) fn can_plan(&self, resources: &Resources, swap: bool, budget: u64) -> bool {
+        let job = Job { swap, ..Job::new(&self.graphs, &self.states, self.batch as u32) };
+        self.overhead(&job, resources).planning <= budget
+    }
+
+    fn table_bytes(&self) -> u64 {
+        self.graphs.iter().flat_map(|graph| &graph.nodes).map(|node| table_bytes(&node.op)).sum()
+    }
+
+    /// What is held of the graphs and states.
+    fn description_bytes(&self) -> u64 {
+        let nodes: u64 = self.graphs.iter().map(|graph| graph.nodes.len() as u64).sum();
         let state_bytes = |(_, state): (_, &tightfit_graph::State)| match &state.init {
             Init::Values(values) => HELD_BY_STATE + size_of_val(&values[..]) as u64,
             _ => HELD_BY_STATE,
         };
+        nodes * HELD_BY_NODE + self.table_bytes() + self.states.iter().map(state_bytes).sum::<u64>()
+    }
+
+    fn overhead(&self, job: &Job, resources: &Resources) -> Overhead {
+        let code = memory::mapped_code().unwrap_or(OWN_CODE);
+        let code = if resources.whole_process { code } else { code.min(OWN_CODE) };
+        let tables = self.table_bytes();
         let held = code
             + PROCESS
             + resources.reserved.min(u64::MAX >> 2)
             + self.network.onnx.heap_bytes()
-            + nodes * HELD_BY_NODE
-            + tables
-            + self.states.iter().map(state_bytes).sum::<u64>();
+            + self.description_bytes();
 
         let mut needs: Vec<Needs> = self.data.iter().map(|data| data.needs).collect();
         if needs.is_empty() {

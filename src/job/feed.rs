@@ -38,15 +38,6 @@ impl Feed for SampleFeed<'_> {
             let sample = self.order.shuffle.map_or(position, |shuffle| shuffle.get(position));
             let augment = self.order.augment.map(|key| draw(key, sample as u64));
             self.data.read(column, sample, augment, out)?;
-            // Outputs may show what becomes of such a sample, but it would spoil a whole loss.
-            let finite = || out.iter().fold(true, |all, value| all & value.is_finite());
-            if self.sink.is_none() && !finite() {
-                let sample = self.data.describe(sample);
-                return Err(format!(
-                    "{sample} holds a number that is not finite; mend or remove it"
-                )
-                .into());
-            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod budget;
 mod feed;
+mod finite;
 mod network;
 mod placement;
 mod session;

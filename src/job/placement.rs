@@ -4,7 +4,7 @@ use super::{FILE_BYTES, Opened};
 use crate::Size;
 
 /// The memory that data sets take by being `in_memory`.
-pub(crate) fn kept_bytes(data: &[&Opened], in_memory: &[bool]) -> u64 {
+pub(super) fn kept_bytes(data: &[&Opened], in_memory: &[bool]) -> u64 {
     let kept = data.iter().zip(in_memory).filter(|(_, kept)| **kept);
     kept.map(|(data, _)| data.needs.cache).fold(0, u64::saturating_add)
 }

@@ -6,6 +6,7 @@ use tightfit_data::{
     Augmentation, Column, DataError, Dataset, InputSpec, Needs, Preprocessing, Request, Source,
 };
 
+use super::finite::Finite;
 use super::{Network, Scoring};
 use crate::data::Origin;
 use crate::error::require;
@@ -31,6 +32,8 @@ pub(crate) struct Opened<'a> {
     pub shapes: Shapes,
     pub samples: usize,
     pub needs: Needs,
+    /// Outputs may show what becomes of a sample that is not finite, but a loss must refuse it.
+    is_scored: bool,
     kind: Kind<'a>,
 }
 
@@ -53,7 +56,7 @@ impl<'a> Opened<'a> {
                     augmentation: wanted.augmentation,
                     classes: network.classes.as_deref(),
                 };
-                Self::of_files(Source::open(&paths, &request)?, inputs.len())
+                Self::of_files(Source::open(&paths, &request)?, inputs.len(), wanted.labels)
             }
         };
         let plain =
@@ -65,11 +68,17 @@ impl<'a> Opened<'a> {
         Ok(opened)
     }
 
-    fn of_files(source: Source, inputs: usize) -> Self {
+    fn of_files(source: Source, inputs: usize, is_scored: bool) -> Self {
         let shape = |column| source.shape(column).map(<[usize]>::to_vec);
         let inputs = (0..inputs).filter_map(|input| shape(Column::Input(input))).collect();
         let shapes = Shapes { inputs, labels: shape(Column::Labels) };
-        Self { shapes, samples: source.samples(), needs: source.needs(), kind: Kind::Files(source) }
+        Self {
+            shapes,
+            samples: source.samples(),
+            needs: source.needs(),
+            is_scored,
+            kind: Kind::Files(source),
+        }
     }
 
     fn of_caller(
@@ -90,6 +99,7 @@ impl<'a> Opened<'a> {
             shapes,
             samples: samples.count(),
             needs: Needs::default(),
+            is_scored: labels,
             kind: Kind::Caller(samples),
         })
     }
@@ -107,12 +117,13 @@ impl<'a> Opened<'a> {
         scratch: Option<&Path>,
         cache: bool,
     ) -> Result<Box<dyn Dataset + 'a>> {
-        Ok(match self.kind {
+        let data = match self.kind {
             Kind::Files(source) => {
                 source.prepare(scratch.unwrap_or(&std::env::temp_dir()), cache)?
             }
             Kind::Caller(samples) => Box::new(CallerData { samples, shapes: self.shapes }),
-        })
+        };
+        Ok(if self.is_scored { Box::new(Finite(data)) } else { data })
     }
 }
 

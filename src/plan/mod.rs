@@ -17,7 +17,7 @@ pub(crate) use self::page::Timeline;
 use crate::job::{Fitted, Network};
 use crate::run::Forward;
 use crate::train::Course;
-use crate::{Data, Inference, Model, Resources, Result, Speeds, Training, Writes};
+use crate::{Data, FeatureCache, Inference, Model, Resources, Result, Speeds, Training, Writes};
 
 /// What [`plan_training`] and [`plan_inference`] do besides planning.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +69,9 @@ pub struct Plan {
     pub checkpoint_bytes: u64,
     /// All that the run writes, if its length is known.
     pub writes: Option<Writes>,
+    /// The features of frozen layers, if they are cached. The rest then describes later steps,
+    /// except that the peak and the writes cover computing them too.
+    pub feature_cache: Option<FeatureCache>,
     /// Samples in a batch.
     pub batch: usize,
     /// Threads that compute.
@@ -266,6 +269,7 @@ impl Plan {
             written_bytes,
             checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),
             writes: fitted.wear.run,
+            feature_cache: None,
             batch: fitted.batch,
             threads: fitted.threads,
             lookahead: plan.reports[0].lookahead,

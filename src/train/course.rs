@@ -5,6 +5,8 @@ use tightfit_graph::{Builder, Role, StateId, States, Totals};
 use wildmatch::WildMatch;
 
 use super::Training;
+use super::cache::{Choice, Extraction, FeatureCache};
+use super::checkpoint::Checkpoint;
 use super::folder::Folder;
 use super::remainder::{self, Remainder};
 use crate::error::require;
@@ -27,6 +29,10 @@ pub(crate) struct Course<'a> {
     pub(super) validate: usize,
     /// The states that the optimizer changes, in order.
     pub(super) trained: Vec<StateId>,
+    /// The checkpoint that it goes on from.
+    pub(super) resumed: Option<Checkpoint>,
+    pub(super) extraction: Option<Extraction>,
+    pub(super) feature_cache: Option<FeatureCache>,
 }
 
 impl<'a> Course<'a> {
@@ -102,26 +108,54 @@ impl<'a> Course<'a> {
         let validation_batches = validation.as_ref().map(|v| v.samples.div_ceil(batch) as u64);
         let saved: Vec<StateId> = changing(&states, &trained).collect();
         let duty = remainder::duty(left, training, validation_batches, &network, &states, &saved)?;
-        let blueprint = Blueprint {
+        let sets: Vec<&Opened> = data.iter().chain(&validation).collect();
+        let blueprint = &|graphs, states| Blueprint {
             network: &network,
             graphs,
             states,
             batch,
-            data: data.iter().chain(&validation).collect(),
+            data: sets.clone(),
             buffers: super::checkpoint::HEAP_BYTES,
             out: Some(&training.out),
-            duty,
+            duty: duty.clone(),
             rereads_data: true,
         };
-        let fitted = blueprint.fit(resources, planning)?;
-        Ok((
-            Self { network, data, validation, scoring, totals: reported, validate, trained },
-            fitted,
-        ))
+        let (plain, graphs) = blueprint(graphs, states).fit_memory(resources, planning)?;
+
+        let (inputs, runs) = (shapes.inputs.len(), duty.in_run.as_deref());
+        let (graphs, sets) = (&graphs[..], &sets[..]);
+        let choice =
+            Choice { training, resources, plain: &plain, graphs, blueprint, inputs, sets, runs };
+        let prospect = data.is_none().then(|| choice.prospect()).flatten();
+        let cached = data.as_ref().and_then(|_| choice.improve(planning));
+        let (mut fitted, mut extraction) = (plain, None);
+        if let Some((learning, mut planned)) = cached {
+            learning.wear.check(resources)?;
+            match if planning.is_some() { Ok(()) } else { planned.reserve() } {
+                Ok(()) => (fitted, extraction) = (learning, Some(planned)),
+                Err(cause) => network.warn(format!("features are not cached: {cause}")),
+            }
+        }
+        fitted.wear.check(resources)?;
+        let feature_cache = extraction.as_ref().map(|planned| planned.cache).or(prospect);
+        let course = Self {
+            network,
+            data,
+            validation,
+            scoring,
+            totals: reported,
+            validate,
+            trained,
+            resumed,
+            extraction,
+            feature_cache,
+        };
+        Ok((course, fitted))
     }
 
     pub(crate) fn describe(self, fitted: &Fitted, training: &Training) -> Plan {
-        Plan::new(fitted, &runs_in_step(training), &self.trained, self.network.warnings)
+        let plan = Plan::new(fitted, &runs_in_step(training), &self.trained, self.network.warnings);
+        Plan { feature_cache: self.feature_cache, ..plan }
     }
 }
 

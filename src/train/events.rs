@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::Writes;
+use crate::{FeatureCache, Writes};
 
 /// Something that happened during training. Steps and epochs are the lines of `metrics.jsonl`.
 #[derive(Clone, Debug, Serialize)]
@@ -20,6 +20,16 @@ pub enum Event<'a> {
     Preparing {
         /// How many samples there are, with those for validation.
         samples: usize,
+    },
+    /// The features of frozen layers are being computed. It comes first, and after each batch.
+    #[non_exhaustive]
+    Caching {
+        /// Samples so far.
+        done: usize,
+        /// Samples in all.
+        samples: usize,
+        /// Where they go.
+        cache: FeatureCache,
     },
     /// Everything is checked and loaded, and the first step is next.
     #[non_exhaustive]
@@ -101,6 +111,8 @@ pub struct Trained {
     pub peak_bytes: u64,
     /// The peak of the whole process, where the system tells it.
     pub peak_rss_bytes: Option<u64>,
+    /// The features of frozen layers, if they were cached.
+    pub feature_cache: Option<FeatureCache>,
     /// Things that the user should know.
     pub warnings: Vec<String>,
 }

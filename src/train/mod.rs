@@ -1,5 +1,6 @@
 //! The training loop.
 
+mod cache;
 mod checkpoint;
 mod course;
 mod events;
@@ -10,6 +11,7 @@ mod settings;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+pub use cache::FeatureCache;
 pub(crate) use course::{Course, changing};
 pub use events::{Ending, Event, Trained};
 use folder::Folder;
@@ -75,27 +77,43 @@ pub fn train(
     require!(validation.is_some() || !judged, "--keep-best and --patience need --val");
     Folder::check(model, training)?;
     let (course, fitted) = Course::plan(model, Some(data), validation, training, resources, None)?;
-    let Course { mut network, data, validation, scoring, totals, validate, trained } = course;
+    let Course {
+        mut network,
+        data,
+        validation,
+        scoring,
+        totals,
+        validate,
+        trained,
+        resumed,
+        extraction,
+        feature_cache,
+    } = course;
     let (budget_bytes, peak_bytes) = (fitted.budget, fitted.peak);
     let (written_bytes, writes) = (fitted.wear.step_bytes, fitted.wear.run.unwrap_or_default());
     network.warnings.extend(fitted.warning.clone());
 
     let (data, scratch) = (data.expect("it was given"), fitted.scratch_dir.as_deref());
     let samples = data.samples + validation.as_ref().map_or(0, |data| data.samples);
-    let interrupted = observe(&Event::Preparing { samples }).is_break();
+    let mut interrupted = observe(&Event::Preparing { samples }).is_break();
     memory::release_heap();
-    let mut data = data.prepare(scratch, fitted.in_memory[0])?;
-    let mut validation =
-        validation.map(|data| data.prepare(scratch, fitted.in_memory[1])).transpose()?;
+    let sets = [data].into_iter().chain(validation).zip(&fitted.in_memory);
+    let sets = sets.map(|(data, &in_memory)| data.prepare(scratch, in_memory));
+    let mut sets = sets.collect::<Result<Vec<_>>>()?;
     let mut identity = training.identity();
-    identity["data"] = fingerprint(&mut *data, &scoring)?;
-    let judge = validation.as_deref_mut().map(|data| fingerprint(data, &scoring)).transpose()?;
+    identity["data"] = fingerprint(&mut *sets[0], &scoring)?;
+    let judge = sets.get_mut(1).map(|data| fingerprint(&mut **data, &scoring)).transpose()?;
     if let Some(fingerprint) = judge.filter(|_| judged) {
         identity["validation data"] = fingerprint;
     }
     let model_file = checkpoint::checksum(&mut Reader::open(&model.path)?, u64::MAX)?;
 
     let mut folder = Folder::open(&training.out)?;
+    if let Some(extraction) = extraction.filter(|_| !interrupted) {
+        // Another run's checkpoint is refused before this long work, as far as can be told yet.
+        resumed.map_or(Ok(()), |saved| saved.check_identity(&identity, &mut Vec::new()))?;
+        interrupted = extraction.run(&mut sets, training.seed, observe)?.is_break();
+    }
     let mut session = Session::start(fitted, training.seed)?;
     identity["model"] = serde_json::json!([model_file, session.model_checksum()?]);
     let saved: Vec<StateId> = changing(&session.states, &trained).collect();
@@ -114,12 +132,13 @@ pub fn train(
         training.out.display()
     );
 
+    let (data, validation) = sets.split_first_mut().expect("it was given");
     let mut trainer = Trainer {
         training,
         network: &network,
         length: training.length(data.samples()),
-        data: &mut *data,
-        validation: validation.as_deref_mut().map(|data| (validate, data as &mut dyn Dataset)),
+        data: &mut **data,
+        validation: validation.first_mut().map(|data| (validate, &mut **data as &mut dyn Dataset)),
         session,
         folder,
         totals,
@@ -146,6 +165,7 @@ pub fn train(
         budget_bytes,
         peak_bytes,
         peak_rss_bytes: memory::peak_resident(),
+        feature_cache,
         warnings: network.warnings.clone(),
     })
 }

@@ -1,6 +1,7 @@
 //! The command line, used as a user would, on the demo's model.
 
 mod budget;
+mod caching;
 mod errors;
 mod images;
 mod planning;

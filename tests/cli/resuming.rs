@@ -9,7 +9,7 @@ use crate::workspace::{PIXELS, Workspace, tensors};
 const JOB: &str = "--batch 5 --optimizer adamw --epochs 100 --schedule cosine";
 
 /// Starts training into `out`, and returns once it has logged more than it had.
-fn start(workspace: &Workspace, flags: &str) -> Child {
+pub fn start(workspace: &Workspace, flags: &str) -> Child {
     let lines = || {
         fs::read_to_string(workspace.path("out/metrics.jsonl")).unwrap_or_default().lines().count()
     };

@@ -24,7 +24,7 @@ use std::path::Path;
 pub use atomic::AtomicFile;
 pub use log::LogFile;
 pub use reader::Reader;
-pub use scratch::{ScratchFile, check_scratch_dir, default_scratch_dir, is_in_memory};
+pub use scratch::{ScratchFile, check_scratch_dir, default_scratch_dir, free_bytes, is_in_memory};
 pub use set::FileSet;
 pub use uncached::Access;
 

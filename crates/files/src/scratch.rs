@@ -183,6 +183,11 @@ pub fn check_scratch_dir(dir: &Path) -> io::Result<()> {
     nameless_file(dir).map(drop).map_err(|cause| failed("swap to", dir, cause))
 }
 
+/// The space that is free in `dir`, where the system tells it.
+pub fn free_bytes(dir: &Path) -> Option<u64> {
+    os::free_bytes(&nameless_file(dir).ok()?)
+}
+
 /// Whether files in an existing folder are held in memory, as on tmpfs.
 pub fn is_in_memory(dir: &Path) -> bool {
     os::is_in_memory(dir).unwrap_or(false)

@@ -13,6 +13,7 @@ mod activation;
 mod builder;
 mod expr;
 mod formula;
+mod frozen;
 mod gradient;
 mod graph;
 mod loss;
@@ -25,6 +26,7 @@ mod tensor;
 
 pub use builder::{Builder, Scalar};
 pub use expr::Expr;
+pub use frozen::Frozen;
 pub use graph::{Graph, Layer, Node, Origin, Phase, Value, ValueId};
 pub use loss::{CrossEntropy, Loss, Totals};
 pub use ops::{BatchNorm, PadMode, Sliding};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use tightfit::Size;
+use tightfit::{FeatureCache, Size};
 
 pub struct Console {
     pub json: bool,
@@ -82,4 +82,15 @@ fn unless_unread(written: io::Result<()>) -> io::Result<()> {
         std::process::exit(0);
     }
     written
+}
+
+pub fn features(cache: &FeatureCache) -> String {
+    let (sample, place) =
+        (Size(cache.sample_bytes), if cache.in_memory { "in memory" } else { "on the disk" });
+    match cache.bytes {
+        Some(bytes) => {
+            format!("{sample} a sample, computed once and cached in {} {place}", Size(bytes))
+        }
+        None => format!("{sample} a sample may be cached; --data tells whether that pays"),
+    }
 }

@@ -6,7 +6,7 @@ use tightfit::{
 };
 
 use crate::arguments;
-use crate::console::{Console, measured, note, warn};
+use crate::console::{Console, features, measured, note, warn};
 
 pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
     let job = &arguments.job;
@@ -66,6 +66,9 @@ fn describe(plan: &Plan, training: bool, unit: &str) -> String {
     text += &lines.map(|(label, value)| format!("{label:<10} {value}")).join("\n");
     if training {
         text += &format!(", and {} a checkpoint", Size(plan.checkpoint_bytes));
+    }
+    if let Some(cache) = &plan.feature_cache {
+        text += &format!("\n{:<10} {}", "Features", features(cache));
     }
     if let Some(writes) = plan.writes {
         text += &format!("\n{:<10} at most {writes}", "In all");

@@ -10,10 +10,10 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tightfit::{Data, Ending, Event, Model, Resources, Result, Size, Trained, Training};
 
 use crate::arguments::Train;
-use crate::console::{Console, counted, measured, note, scores};
+use crate::console::{Console, counted, features, measured, note, scores};
 
 const INTERRUPTED: u8 = 130;
-const BAR: &str = "{bar:30} {pos}/{len} steps, {msg}, {elapsed} gone, {eta} left";
+const BAR: &str = "{bar:30} {pos}/{len} {msg}, {elapsed} gone, {eta} left";
 
 pub fn train(arguments: &Train, console: &mut Console) -> Result<ExitCode> {
     let (job, training) = (&arguments.job, arguments.job.settings());
@@ -49,6 +49,14 @@ pub fn exit_code(trained: &Trained) -> ExitCode {
     if trained.ending == Ending::Interrupted { INTERRUPTED.into() } else { ExitCode::SUCCESS }
 }
 
+fn progress_bar(done: u64, len: u64, unit: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template(BAR).expect("the template is valid");
+    let bar = ProgressBar::new(len).with_style(style).with_position(done).with_message(unit);
+    bar.reset_eta();
+    bar.tick();
+    bar
+}
+
 /// Trains with progress on standard error. A first Ctrl-C ends the run after its step.
 pub fn watch(
     model: &Model,
@@ -71,32 +79,35 @@ pub fn watch(
     let trained = tightfit::train(model, data, validation, training, resources, &mut |event| {
         match *event {
             Event::Warning { message, .. } => {
-                note(&format!("warning: {message}"));
+                bar.suspend(|| note(&format!("warning: {message}")));
                 return ControlFlow::Continue(());
             }
             Event::Preparing { samples, .. } => {
                 note(&format!("preparing {}", counted(samples as u64, "sample")));
                 return ControlFlow::Continue(());
             }
+            Event::Caching { done, samples, cache, .. } => {
+                if done == 0 {
+                    note(&format!("features of the frozen layers: {}", features(&cache)));
+                    bar = progress_bar(0, samples as u64, "samples");
+                }
+                bar.set_position(done as u64);
+                return ControlFlow::Continue(());
+            }
             Event::Start { done, steps, peak_bytes, written_bytes, writes, .. } => {
                 stop.store(false, Ordering::Relaxed);
+                bar.finish_and_clear();
                 let run = counted(steps, "step");
                 let resumed =
                     if done > 0 { format!(", resuming after step {done}") } else { String::new() };
                 let (peak, written) = (Size(peak_bytes), Size(written_bytes));
                 note(&format!("{run}{resumed}, in at most {peak}, swapping out {written} a step"));
                 note(&format!("writing at most {writes}"));
-                let style = ProgressStyle::with_template(BAR).expect("the template is valid");
-                bar = ProgressBar::new(steps)
-                    .with_style(style)
-                    .with_position(done)
-                    .with_message("starting");
-                bar.reset_eta();
-                bar.tick();
+                bar = progress_bar(done, steps, "steps");
             }
             Event::Step { step, loss, .. } if !bar.is_hidden() => {
                 bar.set_position(step);
-                bar.set_message(format!("loss {loss:.4}"));
+                bar.set_message(format!("steps, loss {loss:.4}"));
             }
             Event::Epoch { epoch, train_loss, train_accuracy, val_loss, val_accuracy, .. } => {
                 let validation =

@@ -21,7 +21,7 @@ pub(crate) fn optimize(graph: &mut Graph) {
 }
 
 /// Removes the nodes that no output and no state depends on.
-fn prune(graph: &mut Graph) {
+pub(crate) fn prune(graph: &mut Graph) {
     let mut needed = vec![false; graph.values.len()];
     graph.outputs.iter().for_each(|id| needed[id.index()] = true);
     let mut nodes = std::mem::take(&mut graph.nodes);

@@ -185,6 +185,9 @@ pub struct ResourceFlags {
     /// The most that the run may write in all, or with /step, swap out in a step; or one of each
     #[arg(long, value_name = "SIZE[/step]", value_parser = write_limit)]
     write_limit: Vec<WriteLimit>,
+    /// Compute frozen layers in every epoch, even where caching their features would pay
+    #[arg(long)]
+    no_feature_cache: bool,
     /// How many tiles ahead transfers start, as far as memory allows
     #[arg(long, value_name = "N|auto", default_value = "auto", value_parser = lookahead)]
     lookahead: Lookahead,

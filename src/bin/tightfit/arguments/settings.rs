@@ -22,6 +22,7 @@ impl ResourceFlags {
         resources.threads = self.threads;
         resources.swap_dir = self.swap_dir.clone();
         resources.no_swap = self.no_swap;
+        resources.no_feature_cache = self.no_feature_cache;
         let least = |each_step| {
             let limits = self.write_limit.iter().filter(|limit| limit.each_step == each_step);
             limits.map(|limit| limit.bytes).min()

@@ -1,0 +1,210 @@
+//! Whether features are worth caching, and where.
+//!
+//! The job is always planned without the cache first, and that plan stands unless one with the
+//! cache fits the same budget and limits, and is faster.
+
+use tightfit_graph::{Frozen, Graph, States};
+
+use super::store::Layout;
+use super::{Extraction, FeatureCache};
+use crate::job::{Blueprint, Duty, FILE_BYTES, Fitted, Opened};
+use crate::train::Training;
+use crate::{Memory, Planning, Resources, Writes};
+
+/// Frozen nodes must do one part in this many of a step's work. Nearly every model starts with a
+/// change of layout, which is frozen too.
+const LEAST_SHARE: u64 = 10;
+/// Reading features from the disk must be this many times quicker than computing them.
+const CLEARLY: f64 = 2.0;
+/// Features of over one part in this many of the budget go to the disk by preference.
+const MEMORY_SHARE: u64 = 4;
+/// The output folder holds up to three checkpoints, and two models of two files each.
+const COPIES_OF_STATES: u64 = 7;
+
+/// A job that has been planned without the cache.
+pub(in crate::train) struct Choice<'a> {
+    pub training: &'a Training,
+    pub resources: &'a Resources,
+    pub plain: &'a Fitted,
+    pub graphs: &'a [Graph],
+    /// The job, with other graphs and states.
+    pub blueprint: &'a dyn Fn(Vec<Graph>, States) -> Blueprint<'a>,
+    /// How many inputs the model has.
+    pub inputs: usize,
+    /// The data for training, and for any validation.
+    pub sets: &'a [&'a Opened<'a>],
+    /// How often each graph has yet to run, if that is known.
+    pub runs: Option<&'a [u64]>,
+}
+
+/// One data set's frozen nodes.
+struct Part<'a> {
+    graph: usize,
+    frozen: Frozen<'a>,
+    layout: Layout,
+    batches: u64,
+    /// How often the run has yet to read each sample.
+    passes: f64,
+}
+
+impl<'a> Choice<'a> {
+    /// What could be cached, for a plan that has no data.
+    pub fn prospect(&self) -> Option<FeatureCache> {
+        let Training { epochs, steps, .. } = *self.training;
+        let may_repeat = epochs.or(steps).is_some_and(|count| count > 1);
+        let lens = self.frozen(0).filter(|_| may_repeat)?.feature_lens();
+        let sample_bytes = Layout { samples: 1, lens }.bytes(false);
+        Some(FeatureCache { sample_bytes, bytes: None, in_memory: false })
+    }
+
+    /// A better plan than the plain one. Its peak and its writes cover the extraction too.
+    pub fn improve(&self, planning: Option<&Planning>) -> Option<(Fitted, Extraction)> {
+        let training = self.part(0, self.sets.first()?.samples)?;
+        let validation =
+            self.sets.get(1).and_then(|set| self.part(self.graphs.len() - 1, set.samples));
+        let is_small = training.layout.bytes(false) <= self.budget() / MEMORY_SHARE;
+        let places =
+            [!is_small, is_small].into_iter().filter(|&on_disk| self.may_write() || !on_disk);
+        let mut plans = places.filter_map(|on_disk| {
+            let parts = [&training].into_iter().chain(&validation);
+            let parts: Vec<&Part> = parts.take_while(|part| self.pays(part, on_disk)).collect();
+            self.plan(&parts, on_disk, planning)
+        });
+        let (plain, runs) = (self.plain, self.runs?);
+        let total = |fitted: &Fitted| fitted.wear.run.unwrap_or_default().total();
+        plans.find(|(learning, extraction)| {
+            let is_within = learning.wear.is_within(self.resources);
+            if !plain.wear.is_within(self.resources) {
+                return is_within || total(learning) < total(plain);
+            }
+            let batches = [&training].into_iter().chain(&validation).map(|part| part.batches);
+            let extracting = seconds(&extraction.fitted, &batches.collect::<Vec<_>>());
+            is_within && extracting + seconds(learning, runs) < seconds(plain, runs)
+        })
+    }
+
+    fn budget(&self) -> u64 {
+        self.plain.budget.unwrap_or(u64::MAX >> 2)
+    }
+
+    fn may_write(&self) -> bool {
+        !self.resources.no_swap && self.plain.scratch_dir.is_some()
+    }
+
+    fn fit(
+        &self,
+        job: Blueprint,
+        resources: &Resources,
+        planning: Option<&Planning>,
+    ) -> Option<Fitted> {
+        let can_plan = job.can_plan(resources, self.may_write(), self.budget());
+        Some(can_plan.then(|| job.fit_memory(resources, planning))?.ok()?.0)
+    }
+
+    fn frozen(&self, graph: usize) -> Option<Frozen<'a>> {
+        if self.resources.no_feature_cache || self.training.flip || self.training.crop {
+            return None;
+        }
+        let frozen =
+            Frozen::find(&self.graphs[graph], self.graphs, &self.plain.states, self.inputs);
+        let [own, all] = frozen.work();
+        (own > all / LEAST_SHARE).then_some(frozen)
+    }
+
+    fn part(&self, graph: usize, samples: usize) -> Option<Part<'a>> {
+        let batches = samples.div_ceil(self.plain.batch) as u64;
+        let passes = self.runs?[graph] as f64 / batches as f64;
+        let frozen = self.frozen(graph)?;
+        let layout = Layout { samples, lens: frozen.feature_lens() };
+        Some(Part { graph, frozen, layout, batches, passes })
+    }
+
+    /// Compares the seconds for one sample, by the device's speeds alone.
+    fn pays(&self, part: &Part, on_disk: bool) -> bool {
+        let device = self.plain.speeds.device();
+        let compute = part.frozen.work()[0] as f64 / device.work_per_second;
+        let compute = compute / self.plain.threads as f64;
+        let transfer = |speed: f64| {
+            let waits = part.layout.lens.len() as f64 * device.latency_seconds;
+            if on_disk { part.layout.sample_bytes(true) as f64 / speed + waits } else { 0.0 }
+        };
+        let [read, write] =
+            [device.read_bytes_per_second, device.write_bytes_per_second].map(transfer);
+        CLEARLY * read <= compute && compute + write + part.passes * read < part.passes * compute
+    }
+
+    /// Plans learning and extraction. Each leaves room for what is held of the other plans.
+    fn plan(
+        &self,
+        parts: &[&Part],
+        on_disk: bool,
+        planning: Option<&Planning>,
+    ) -> Option<(Fitted, Extraction)> {
+        let sum = |bytes: fn(&Layout, bool) -> u64| {
+            parts.iter().map(|part| bytes(&part.layout, on_disk)).fold(0, u64::saturating_add)
+        };
+        let (bytes, memory) = (sum(Layout::bytes), sum(Layout::memory_bytes));
+        let sample_bytes = parts.first()?.layout.sample_bytes(false);
+        let mut resources = self.resources.clone();
+        resources.memory = Memory::Bytes(self.budget());
+        // The plain plan is held meanwhile, and so are its graphs.
+        resources.reserved =
+            resources.reserved.saturating_add(memory).saturating_add(2 * self.plain.held);
+        // Data is read only once now, so it may take only room that nothing wants.
+        let rereads_data = self.plain.peak.saturating_add(memory) <= self.budget() / 2;
+
+        let graph = |(index, graph): (usize, &Graph)| {
+            let part = parts.iter().find(|part| part.graph == index);
+            part.map_or_else(|| graph.clone(), |part| part.frozen.remaining())
+        };
+        let graphs = self.graphs.iter().enumerate().map(graph).collect();
+        let mut job = (self.blueprint)(graphs, self.plain.states.clone());
+        job.rereads_data = rereads_data;
+        job.duty.files.feature_bytes =
+            if on_disk { bytes.saturating_add(parts.len() as u64 * FILE_BYTES) } else { 0 };
+        let mut learning = self.fit(job, &resources, planning)?;
+        let writes = learning.wear.run?;
+
+        let mut states = States::default();
+        let graphs =
+            parts.iter().map(|part| part.frozen.extracting(&self.plain.states, &mut states));
+        let mut job = (self.blueprint)(graphs.collect(), states);
+        job.rereads_data = rereads_data;
+        let in_run = Some(parts.iter().map(|part| part.batches).collect());
+        job.duty = Duty { in_step: vec![1], in_run, loads: 1, files: Writes::default() };
+        resources.reserved = resources.reserved.saturating_add(learning.held);
+        // Both jobs count the data that is unpacked.
+        let spent = writes.total().saturating_sub(writes.data_bytes);
+        resources.write_limit = resources.write_limit.map(|limit| limit.saturating_sub(spent));
+        let fitted = self.fit(job, &resources, None)?;
+
+        let swap_bytes = writes.swap_bytes.saturating_add(fitted.wear.run?.swap_bytes);
+        learning.wear.run = Some(Writes { swap_bytes, ..writes });
+        learning.peak = learning.peak.max(fitted.peak).max(self.plain.planning_peak);
+        (learning.budget, learning.minimum) = (self.plain.budget, self.plain.minimum);
+        let sound = fitted.in_memory == learning.in_memory
+            && resources.step_write_limit.is_none_or(|limit| fitted.wear.step_bytes <= limit)
+            && (!resources.no_swap || writes.data_bytes <= self.plain.wear.run?.data_bytes)
+            && (!on_disk || has_space(&writes, [&learning, &fitted]));
+        let cache = FeatureCache { sample_bytes, bytes: Some(bytes), in_memory: !on_disk };
+        let layouts = parts.iter().map(|part| part.layout.clone()).collect();
+        let extraction = Extraction { cache, fitted, inputs: self.inputs, layouts, stores: vec![] };
+        sound.then_some((learning, extraction))
+    }
+}
+
+/// The predicted time of running each program `runs` times.
+fn seconds(fitted: &Fitted, runs: &[u64]) -> f64 {
+    fitted.plan.reports.iter().zip(runs).map(|(report, &runs)| report.seconds * runs as f64).sum()
+}
+
+/// Whether the disk holds the features beside all else that the jobs put there, with a margin.
+fn has_space(writes: &Writes, jobs: [&Fitted; 2]) -> bool {
+    let swap = jobs.map(|job| job.plan.capacity(tightfit_program::Space::Disk));
+    let states: u64 = jobs[0].states.iter().map(|(_, state)| 4 * state.elements() as u64).sum();
+    let sizes =
+        [writes.feature_bytes, writes.data_bytes, swap[0].max(swap[1]), COPIES_OF_STATES * states];
+    let needed = sizes.into_iter().fold(0, u64::saturating_add);
+    let free = jobs[0].scratch_dir.as_deref().and_then(tightfit_files::free_bytes);
+    free.is_some_and(|free| needed <= free - free / 10)
+}
