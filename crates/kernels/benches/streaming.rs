@@ -8,8 +8,8 @@ mod timing;
 use tightfit_kernels::Binary::{Add, Div, Less, Mul, Sub};
 use tightfit_kernels::Step::{Binary, Clamp, Constant, Input, Previous, Scalar, Select, Uniform};
 use tightfit_kernels::{
-    Access, Call, Fold, FoldKind, Gate, Level, Map, MaxPool, Moments, Op, Part, PoolPass, Resample,
-    Splice, Step, Unary, Window,
+    Access, Call, Fold, FoldKind, Gate, Level, Map, Mask, MaskPass, MaxPool, Moments, Op, Part,
+    PoolPass, Resample, Splice, Step, Unary, Window,
 };
 use timing::{AsIfTwo, aligned_floats, best_time};
 
@@ -154,6 +154,7 @@ fn others() -> Vec<Case> {
             (format!("moments {rows}x{pixels}x{channels}"), Moments { pixels, channels });
         add(name, Op::Moments(op), rows, vec![rows * pixels * channels], vec![channels; 2]);
     }
+    let relu = Gate { above: Some(0.0), below: None };
     for [rows, size, kernel, channels] in [[1, 112, 3, 64], [32, 28, 2, 6], [64, 10, 2, 16]] {
         let window = Window {
             images: 1,
@@ -168,7 +169,6 @@ fn others() -> Vec<Case> {
             (rows * size * size * channels, format!("{rows}x{size}x{size}x{channels}"));
         let op = |pass| Op::MaxPool(MaxPool { window, channels, pass });
         let (y, winners) = (x / 4, x / 4 / channels * channels.div_ceil(4));
-        let find = PoolPass::Winners(Gate { above: Some(0.0), below: None });
         add(format!("max pool {shape}"), op(PoolPass::Forward), rows, vec![x], vec![y]);
         add(
             format!("max pool gradient {shape}"),
@@ -177,8 +177,25 @@ fn others() -> Vec<Case> {
             vec![x, y],
             vec![x],
         );
-        add(format!("max pool winners {shape}"), op(find), rows, vec![x], vec![winners]);
+        add(
+            format!("max pool winners {shape}"),
+            op(PoolPass::Winners(relu)),
+            rows,
+            vec![x],
+            vec![winners],
+        );
+        add(
+            format!("max pool route {shape}"),
+            op(PoolPass::Route),
+            rows,
+            vec![winners, y],
+            vec![x],
+        );
     }
+    let len = 56 * 56 * 64;
+    let (op, words) = (|pass| Op::Mask(Mask { len, pass }), Mask::packed_len(len));
+    add("mask, make".into(), op(MaskPass::Make(relu)), 1, vec![len], vec![words]);
+    add("mask, apply".into(), op(MaskPass::Apply), 1, vec![words, len], vec![len]);
     for inner in [1, 64] {
         let (outer, len) = (1024 / inner, 1024 * 64);
         let taps = (0..256).map(|tap| ((tap / 4 + tap % 2) % 64, 0.5)).collect();
