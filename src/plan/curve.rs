@@ -15,7 +15,7 @@ pub struct CurvePoint {
     pub budget_bytes: u64,
     /// The predicted time.
     pub seconds: f64,
-    /// Bytes read from the swap file.
+    /// Bytes read from the swap file and the model's files.
     pub read_bytes: u64,
     /// Bytes written to the swap file.
     pub written_bytes: u64,

@@ -35,12 +35,12 @@ function sizeUnit(bytes) {
 // Rounded up, as on the command line, so that a minimum that is shown works.
 function size(bytes) {
   const [scale, unit] = sizeUnit(bytes);
-  return `${Math.ceil((10 * bytes) / scale) / 10} ${unit}`;
+  return `${Math.ceil((10 * bytes) / scale) / 10}\u00a0${unit}`;
 }
 
 function duration(seconds) {
   const [scale, unit] = timeUnit(seconds);
-  return `${figures(seconds / scale)} ${unit}`;
+  return `${figures(seconds / scale)}\u00a0${unit}`;
 }
 
 // Hue tells depth in the model, and lightness tells neighbours apart.

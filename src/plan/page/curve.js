@@ -17,16 +17,17 @@ function showCurve(canvas, title, unitOf, series) {
       box(pen, RULE, left, Math.round(yOf(number * scale)), plotWidth(), 1);
       label(pen, figures(number), left - 8, yOf(number * scale), "right");
     }
-    const doublings = Array.from({ length: 40 }, (_, power) => 2 ** power);
-    const [first, last] = [least, most].map((budget) => budget / 2 ** 20);
-    const even = most > least ? roundNumbers(first, last, 7) : [first];
-    let free = 0;
-    for (const mib of last > 6 * first ? doublings.filter((mib) => mib >= first && mib <= last) : even) {
-      const x = Math.round(xOf(mib * 2 ** 20));
-      if (x < free) continue;
+    // Each budget is named unless its name would touch one that matters more.
+    const named = [];
+    for (const point of [points.find((point) => point.chosen), points[0], points.at(-1), ...points]) {
+      const x = Math.round(xOf(point.budget_bytes));
+      const mib = point.budget_bytes / 2 ** 20;
+      const name = String(mib < 1000 ? Math.ceil(10 * mib) / 10 : Math.ceil(mib));
+      const reach = pen.measureText(name).width / 2 + 6;
+      if (named.some((other) => Math.abs(other.x - x) < other.reach + reach)) continue;
+      named.push({ x, reach });
       box(pen, MUTED, x, bottom, 1, 5);
-      label(pen, figures(mib, 6), x, bottom + 16, "center");
-      free = x + 16 + pen.measureText(figures(2 * mib, 6)).width;
+      label(pen, name, x, bottom + 16, "center");
     }
     label(pen, "Budget (MiB, logarithmic)", left + plotWidth() / 2, bottom + 35, "center");
   }

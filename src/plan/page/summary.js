@@ -31,7 +31,7 @@ function showFigures() {
     ["Arena", size(plan.arena_bytes), `${size(plan.live_bytes)} alive at most`],
     [`Time a ${step}`, duration(plan.seconds), `${slowdown}× the unlimited time`],
     [`Read a ${step}`, size(plan.read_bytes), `with lookahead ${plan.lookahead}`],
-    [`Written a ${step}`, size(plan.written_bytes), `to ${size(plan.swap_bytes)} of swap`],
+    [`Written a ${step}`, size(plan.written_bytes), plan.swap_bytes ? `to ${size(plan.swap_bytes)} of swap` : "with no swap file"],
   ];
   for (const [title, value, note] of cards) {
     byId("figures").append(element("div", element("dt", title), element("dd", value, element("small", note))));

@@ -12,7 +12,7 @@ const BUFFERS = {
 };
 const LANES = {
   Compute: { forward: "Forward", backward: "Backward", recompute: "Recompute", update: "Update", wait: "Wait" },
-  Disk: { read: "Read", write: "Write" },
+  "Disk, with samples and results": { read: "Read", write: "Write" },
 };
 const [LEFT, RIGHT, TOP, LANE_HEIGHT] = [76, 40, 30, 18];
 const chart = byId("timeline");
@@ -32,13 +32,13 @@ function drawTimeline() {
   lanes = [];
   let bottom = TOP + arenaHeight;
   for (const [group, titles] of Object.entries(LANES)) {
-    Object.entries(titles).forEach(([kind, title]) => {
+    for (const [kind, title] of Object.entries(titles)) {
       const marks = work.filter((mark) => mark.kind === kind);
-      if (!training && !marks.length) return;
+      if (!training && !marks.length) continue;
       const heading = lanes.at(-1)?.group !== group;
       lanes.push({ group, heading, kind, title, marks, top: bottom + (heading ? 32 : 4) });
       bottom = lanes.at(-1).top + LANE_HEIGHT;
-    });
+    }
   }
   const pen = prepare(chart, bottom + 44);
   drawAxes(pen, bottom);
@@ -85,9 +85,10 @@ function drawArena(pen) {
 
 // Each column of pixels is as high as the share of its time that the lane is busy.
 function drawLane(pen, { group, heading, kind, title, marks, top }) {
-  const shares = new Float32Array(Math.ceil(plotWidth * devicePixelRatio));
+  const pixel = 1 / devicePixelRatio;
+  const shares = new Float32Array(Math.ceil(plotWidth / pixel));
   for (const mark of marks.filter(inView)) {
-    const [from, to] = [mark.start, mark.end].map((tick) => (xOf(tick) - LEFT) * devicePixelRatio);
+    const [from, to] = [mark.start, mark.end].map((tick) => (xOf(tick) - LEFT) / pixel);
     const density = mark.busy / Math.max(mark.end - mark.start, 1);
     for (let column = Math.max(Math.floor(from), 0); column < Math.min(to, shares.length); column++) {
       shares[column] += density * (Math.min(to, column + 1) - Math.max(from, column));
@@ -95,8 +96,8 @@ function drawLane(pen, { group, heading, kind, title, marks, top }) {
   }
   box(pen, "#f4f5f7", LEFT, top, plotWidth, LANE_HEIGHT);
   shares.forEach((share, column) => {
-    const height = LANE_HEIGHT * Math.min(share, 1);
-    box(pen, COLOURS[kind], LEFT + column / devicePixelRatio, top + LANE_HEIGHT - height, 1 / devicePixelRatio, height);
+    const height = Math.ceil(LANE_HEIGHT * Math.min(share, 1));
+    box(pen, COLOURS[kind], LEFT + column * pixel, top + LANE_HEIGHT - height, pixel, height);
   });
   const percent = (100 * shares.reduce((sum, share) => sum + share, 0)) / shares.length;
   const middle = top + LANE_HEIGHT / 2;
@@ -131,7 +132,9 @@ function look(middle, span) {
 }
 
 function enableZoom() {
-  const moves = { "zoom-in": [0, 0.5], "zoom-out": [0, 2], earlier: [-0.5, 1], later: [0.5, 1], "zoom-reset": [0, Infinity] };
+  const moves = {
+    "zoom-in": [0, 0.5], "zoom-out": [0, 2], "zoom-reset": [0, Infinity], earlier: [-0.5, 1], later: [0.5, 1],
+  };
   for (const [id, [shift, factor]] of Object.entries(moves)) {
     byId(id).onclick = () => {
       const span = view[1] - view[0];
@@ -164,7 +167,8 @@ function enableZoom() {
 }
 
 function showLegend() {
-  const ramp = swatch(`linear-gradient(90deg, ${[0, 0.25, 0.5, 0.75, 1].map((depth) => `hsl(${hue(depth)} 58% 52%)`)})`);
+  const stops = [0, 0.25, 0.5, 0.75, 1].map((depth) => `hsl(${hue(depth)} 58% 52%)`);
+  const ramp = swatch(`linear-gradient(90deg, ${stops})`);
   ramp.className = "ramp";
   const fills = {
     recompute: ["Recomputed", `repeating-linear-gradient(135deg, ${layerColour(rows[0])} 0 3px, #fff 3px 4px)`],
