@@ -76,7 +76,9 @@ fn budgets(range: RangeInclusive<u64>, chosen: u64) -> Vec<u64> {
         // A power of two that is well below the distance to the next budget.
         let grain = 1 << ((exact * (ratio - 1.0) / 3.0) as u64).max(1 << 19).ilog2();
         let budget = (exact as u64 + grain / 2) / grain * grain;
-        if range.contains(&budget) && budget.abs_diff(chosen) >= grain {
+        let is_apart =
+            [least, most, chosen].iter().all(|other| other.abs_diff(budget) >= grain / 2);
+        if range.contains(&budget) && is_apart {
             budgets.push(budget);
         }
     }

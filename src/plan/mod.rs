@@ -61,7 +61,7 @@ pub struct Plan {
     pub seconds: f64,
     /// The speeds that the plan was chosen and timed for.
     pub speeds: Speeds,
-    /// Read from the swap file in each step.
+    /// Read from the swap file and the model's files in each step.
     pub read_bytes: u64,
     /// Written to the swap file in each step.
     pub written_bytes: u64,
