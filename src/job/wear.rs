@@ -1,7 +1,7 @@
 //! Counting what a job will write, and keeping that within the user's limits.
 
 use tightfit_planner::{Job, Plan};
-use tightfit_program::{Addressing, Program, Space};
+use tightfit_program::{Place, Program, Space};
 
 use crate::error::require;
 use crate::{Error, ErrorKind, Resources, Result, Size, Writes};
@@ -96,13 +96,13 @@ impl Duty {
 /// A bound on what a run of `program` writes around tiles that start or end inside a block.
 fn partial_blocks(program: &Program) -> u64 {
     let to_disk = program.transfers.iter().filter(|transfer| transfer.to.space == Space::Disk);
+    let is_ragged = |to: Place| {
+        let step = to.band.map_or(0, |band| 4 * u64::from(band.step.get()));
+        !(to.offset | to.bytes | step).is_multiple_of(BLOCK_BYTES)
+    };
     to_disk
-        .filter(|transfer| !(transfer.to.offset | transfer.to.bytes).is_multiple_of(BLOCK_BYTES))
-        .map(|transfer| match transfer.to.addressing {
-            Addressing::Shared => 1,
-            _ => u64::from(program.batch.div_ceil(transfer.tile_rows)),
-        })
-        .map(|tiles| tiles * 2 * BLOCK_BYTES)
+        .filter(|transfer| is_ragged(transfer.to))
+        .map(|transfer| u64::from(transfer.tiling.count(program.batch)) * 2 * BLOCK_BYTES)
         .sum()
 }
 

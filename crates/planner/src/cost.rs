@@ -1,6 +1,10 @@
 //! Estimated seconds, from the speeds of a device.
 
+use std::ops::Add;
+
+use crate::Job;
 use crate::problem::Problem;
+use crate::turns::{Portion, Turns, band_bytes};
 
 /// The speeds of a machine. The default is a desktop core beside a modest SSD.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,38 +32,79 @@ impl Default for Device {
 
 /// Starting a kernel and gathering its workers.
 const CALL_SECONDS: f64 = 4e-6;
-/// Each call of a batched kernel repacks its weights, or rewrites their gradient.
-const SHARED_BYTES_PER_SECOND: f64 = 3e9;
-/// A tile's operands over this size, for each worker, have left the cache when they are next read.
+/// The work of a byte that all rows share: each call repacks weights, or rewrites their gradient.
+const SHARED_BYTE: f64 = 13.0;
+/// A turn's operands over this size, for each worker, have left the cache when they are next read.
 const CACHE_BYTES: u64 = 2 << 20;
-const MEMORY_BYTES_PER_SECOND: f64 = 10e9;
-const DISK_BYTES_PER_SECOND: f64 = 400e6;
-const DISK_LATENCY: f64 = 100e-6;
+/// The work of a byte that comes from memory, whose bandwidth all workers share.
+const UNCACHED_BYTE: f64 = 4.0;
+/// The work of a byte that moves to or from a file: its checksum, and the system's share.
+const MOVED_BYTE: f64 = 4.0;
 
-/// Running a node on the whole batch, in tiles of `tile_rows`.
-pub(crate) fn compute(problem: &Problem, node: usize, tile_rows: u32) -> f64 {
-    let threads = problem.job.threads as f64;
-    let row_seconds = problem.work[node] as f64 / problem.job.device.work_per_second / threads;
-    let node = &problem.graph.nodes[node];
-    if !problem.graph.is_batched(node) {
-        return CALL_SECONDS + row_seconds;
-    }
-    let mut bytes = [0, 0];
-    node.operands()
-        .for_each(|id| bytes[usize::from(problem.is_batched(id))] += problem.row_bytes(id));
-    let [shared, per_row] = bytes;
-    let tile_bytes = per_row * u64::from(tile_rows);
-    let uncached = tile_bytes.saturating_sub(CACHE_BYTES * problem.job.threads as u64);
-    let per_tile = CALL_SECONDS
-        + shared as f64 / SHARED_BYTES_PER_SECOND / threads
-        + uncached as f64 / MEMORY_BYTES_PER_SECOND;
-    let batch = problem.job.batch;
-    f64::from(batch.div_ceil(tile_rows)) * per_tile + f64::from(batch) * row_seconds
+/// One call of a kernel.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effort {
+    pub work: f64,
+    /// Operands that all rows share, if the kernel runs for each row.
+    pub shared_bytes: u64,
+    /// The other operands.
+    pub own_bytes: u64,
 }
 
-/// Moving `bytes` to or from a file, in `tiles` pieces.
-pub(crate) fn transfer(bytes: u64, tiles: u32) -> f64 {
-    bytes as f64 / DISK_BYTES_PER_SECOND + f64::from(tiles) * DISK_LATENCY
+impl Effort {
+    pub(crate) fn seconds(self, job: &Job) -> f64 {
+        let uncached = self.own_bytes.saturating_sub(CACHE_BYTES * job.threads as u64);
+        let divided = (self.work + self.shared_bytes as f64 * SHARED_BYTE) / job.threads as f64;
+        CALL_SECONDS + (divided + uncached as f64 * UNCACHED_BYTE) / job.device.work_per_second
+    }
+}
+
+/// Running a node on the whole batch.
+pub(crate) fn compute(
+    problem: &Problem,
+    index: usize,
+    turns: Turns,
+    portion: Option<Portion>,
+) -> f64 {
+    let node = &problem.graph.nodes[index];
+    let batched = problem.graph.is_batched(node);
+    let (rows, tile_rows) = if batched { (problem.job.batch, turns.tiling.rows) } else { (1, 1) };
+    let calls = f64::from(rows.div_ceil(tile_rows) * turns.tiling.pieces);
+    let work = problem.work[index] as f64 * portion.map_or(1.0, Portion::repetition);
+    let mut effort = Effort { work: work * f64::from(rows) / calls, ..Effort::default() };
+    for (operand, id) in node.operands().enumerate() {
+        let band = portion.and_then(|portion| portion.band(operand));
+        let bytes = band.map_or(u64::MAX, band_bytes).min(problem.row_bytes(id));
+        match batched && !problem.is_batched(id) {
+            true => effort.shared_bytes += bytes,
+            false => effort.own_bytes += bytes * u64::from(tile_rows),
+        }
+    }
+    calls * effort.seconds(&problem.job)
+}
+
+/// Bytes on their way between memory and a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Traffic {
+    pub bytes: u64,
+    pub requests: u32,
+    pub is_write: bool,
+}
+
+impl Traffic {
+    /// What it adds to each timeline.
+    pub(crate) fn load(self, job: &Job) -> Load {
+        let Device { work_per_second, latency_seconds, .. } = job.device;
+        let speed = match self.is_write {
+            true => job.device.write_bytes_per_second,
+            false => job.device.read_bytes_per_second,
+        };
+        let bytes = self.bytes as f64;
+        Load {
+            compute: bytes * MOVED_BYTE / work_per_second / job.threads as f64,
+            transfer: bytes / speed + f64::from(self.requests) * latency_seconds,
+        }
+    }
 }
 
 /// The two timelines of one stage.
@@ -69,11 +114,21 @@ pub(crate) struct Load {
     pub transfer: f64,
 }
 
+impl Add for Load {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { compute: self.compute + other.compute, transfer: self.transfer + other.transfer }
+    }
+}
+
 impl Load {
     /// The longer timeline hides the shorter, the better the further transfers run ahead.
-    pub(crate) fn seconds(self, tiles: u32, lookahead: u32) -> f64 {
-        let depth = f64::from(lookahead);
-        let exposed = (1.0 / (1.0 + 4.0 * depth) + 0.5 / f64::from(tiles)).min(1.0);
+    pub(crate) fn seconds(self, turns: u32, lookahead: u32) -> f64 {
+        let exposed = match lookahead {
+            0 => 1.0,
+            depth => (0.15 / f64::from(depth) + 0.5 / f64::from(turns)).min(1.0),
+        };
         self.compute.max(self.transfer) + exposed * self.compute.min(self.transfer)
     }
 }

@@ -7,7 +7,7 @@ use crate::problem::Problem;
 /// How a value that was dropped comes back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Return {
-    /// From the swap file, or for an input, from the samples.
+    /// From the swap file, the model's file or the samples.
     Load,
     Recompute,
 }
@@ -24,14 +24,17 @@ pub(crate) struct Cut {
 #[derive(Clone)]
 pub(crate) struct Cuts {
     by_value: Vec<Vec<Cut>>,
-    /// For each state, whether it lives in the swap file between runs.
+    /// For each state, whether it lives in a file between runs.
     pub on_disk: Vec<bool>,
+    /// For each stage, how far down its ladder it has gone.
+    pub rungs: Vec<u8>,
 }
 
 impl Cuts {
     /// Keeps every value from its first use to its last.
-    pub(crate) fn none(problem: &Problem, on_disk: Vec<bool>) -> Self {
-        Self { by_value: vec![Vec::new(); problem.graph.values.len()], on_disk }
+    pub(crate) fn none(problem: &Problem, stages: usize, on_disk: Vec<bool>) -> Self {
+        let by_value = vec![Vec::new(); problem.graph.values.len()];
+        Self { by_value, on_disk, rungs: vec![0; stages] }
     }
 
     pub(crate) fn add(&mut self, cut: Cut) {

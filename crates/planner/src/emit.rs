@@ -1,9 +1,10 @@
 //! Writes a schedule's instructions. The ops are added once a plan is chosen.
 
-use tightfit_program::{Action, Instruction, Phase, Place, Program, Space, Transfer};
+use tightfit_program::{Action, Band, Instruction, Phase, Place, Program, Space, Transfer};
 
 use crate::layout::Layout;
-use crate::schedule::{Arrival, Schedule};
+use crate::schedule::{Arrival, Holding, Schedule};
+use crate::turns::Portion;
 
 /// A transfer, and the stay that it fills or copies.
 #[derive(Clone, Copy)]
@@ -35,12 +36,13 @@ pub(crate) fn emit(schedule: &Schedule, layout: &Layout) -> Program {
     let spaces = vec![(Space::Host, layout.host.height), (Space::Disk, layout.disk.height)];
     let program = Program { batch: schedule.problem.job.batch, spaces, ..Program::default() };
     let mut emitter = Emitter { schedule, layout, program };
-    for (stage, traffic) in emitter.routes().iter().enumerate() {
+    for (traffic, stage) in emitter.routes().iter().zip(0..) {
         emitter.stage(stage, traffic);
     }
     let mut program = emitter.program;
     program.code.shrink_to_fit();
     program.places.shrink_to_fit();
+    program.shares.shrink_to_fit();
     program.transfers.shrink_to_fit();
     program
 }
@@ -50,11 +52,18 @@ impl Emitter<'_> {
         let (schedule, layout) = (self.schedule, self.layout);
         let mut traffic = vec![Traffic::default(); schedule.stages.len()];
         for (index, stay) in schedule.stays.iter().enumerate() {
-            let tiled = schedule.problem.is_batched(stay.value);
+            let band = match stay.holding {
+                Holding::Strips(_, band) => Some(band),
+                _ => None,
+            };
+            let tiled = schedule.problem.is_batched(stay.value) || band.is_some();
             let mut route = |from: Place, to: Place, stage: u32, call: usize| {
-                let rows = schedule.stages[stage as usize].tile_rows.filter(|_| tiled);
-                let tile_rows = rows.unwrap_or(self.program.batch);
-                self.program.transfers.push(Transfer { from, to, tile_rows });
+                // Margins are loaded, but only each band's own floats are stored.
+                let own = |band| Band { margins: [0; 2], ..band };
+                let band = if to.space == Space::Host { band } else { band.map(own) };
+                let (from, to) = (Place { band, ..from }, Place { band, ..to });
+                let tiling = schedule.tiling(stay, stage);
+                self.program.transfers.push(Transfer { from, to, tiling });
                 Route {
                     transfer: self.program.transfers.len() as u32 - 1,
                     stay: index,
@@ -81,9 +90,9 @@ impl Emitter<'_> {
         traffic
     }
 
-    fn stage(&mut self, index: usize, traffic: &Traffic) {
-        let stage = &self.schedule.stages[index];
-        let calls = self.schedule.starts[index]..self.schedule.starts[index + 1];
+    fn stage(&mut self, stage: u32, traffic: &Traffic) {
+        let schedule = self.schedule;
+        let (calls, turns) = (schedule.calls_of(stage), schedule.turns[stage as usize]);
         // Stays are in order of first use, so the most urgent loads start first.
         for &load in &traffic.loads_starting {
             let count = if load.tiled { self.depth(load) } else { 1 };
@@ -93,26 +102,23 @@ impl Emitter<'_> {
         }
 
         let head = self.program.code.len();
-        if let Some(tile_rows) = stage.tile_rows {
-            self.push(calls.start, Action::Loop { tile_rows, len: 0 });
+        if schedule.stages[stage as usize].is_sweep || turns.split.is_some() {
+            self.push(calls.start, Action::Loop { tiling: turns.tiling, len: 0 });
         }
+        let stores = || traffic.stores_starting.iter().filter(|store| store.tiled);
         for &load in traffic.loads_used.iter().filter(|load| load.tiled) {
             let ahead = self.depth(load);
+            stores().filter(|s| s.stay == load.stay).for_each(|s| self.free_slot(s, ahead));
             self.push(load.call, Action::Start { transfer: load.transfer, ahead, count: 1 });
         }
         for call in calls {
             for load in traffic.loads_used.iter().filter(|load| load.call == call) {
                 self.push(call, Action::Wait { transfer: load.transfer, before: 1 });
             }
-            let stores = || traffic.stores_starting.iter().filter(|s| s.tiled && s.call == call);
-            for store in stores() {
-                if let Some((slots, _)) = self.schedule.ring(&self.schedule.stays[store.stay]) {
-                    // The tile that had this slot before must have left.
-                    let before = 1 - slots as i32;
-                    self.push(call, Action::Wait { transfer: store.transfer, before });
-                }
-            }
-            self.compute(call);
+            let stores = || stores().filter(|store| store.call == call);
+            let computed = stores().filter(|store| !schedule.stays[store.stay].is_loaded());
+            computed.for_each(|store| self.free_slot(store, 0));
+            self.compute(call, stage);
             stores().for_each(|store| self.start_store(store));
         }
         let len = (self.program.code.len() - head - 1) as u32;
@@ -132,23 +138,47 @@ impl Emitter<'_> {
 
     /// How many tiles of a load are under way beyond the one in use.
     fn depth(&self, load: Route) -> u32 {
-        let stage = &self.schedule.stages[self.schedule.stays[load.stay].first() as usize];
-        self.schedule.lookahead.min(stage.tiles)
+        let (schedule, stay) = (self.schedule, &self.schedule.stays[load.stay]);
+        let tiling = schedule.tiling(stay, stay.first());
+        let wanted =
+            if tiling.pieces > 1 { schedule.lookahead } else { schedule.rows_ahead(stay.first()) };
+        wanted.min(tiling.count(self.program.batch))
+    }
+
+    /// Waits until the tile that had the slot of a coming one has left.
+    fn free_slot(&mut self, store: &Route, ahead: u32) {
+        let holding = self.schedule.stays[store.stay].holding;
+        let (Holding::Ring(slots) | Holding::Strips(slots, _)) = holding else { return };
+        let tiling = self.program.transfers[store.transfer as usize].tiling;
+        if slots.count < tiling.count(self.program.batch) {
+            let before = 1 + ahead as i32 - slots.count as i32;
+            self.push(store.call, Action::Wait { transfer: store.transfer, before });
+        }
     }
 
     fn start_store(&mut self, store: &Route) {
         self.push(store.call, Action::Start { transfer: store.transfer, ahead: 0, count: 1 });
     }
 
-    fn compute(&mut self, index: usize) {
-        let call = &self.schedule.calls[index];
-        let node = &self.schedule.problem.graph.nodes[call.node];
-        let places = self.program.places.len() as u32;
-        let stays = &self.schedule.operands[call.operands.clone()];
-        self.program.places.extend(stays.iter().map(|&stay| self.layout.in_memory(stay)));
-        self.program.places.push(self.layout.scratch(index));
-        let (inputs, outputs) = (node.inputs.len() as u8, node.outputs.len() as u8);
-        self.push(index, Action::Compute { op: call.node as u32, places, inputs, outputs });
+    fn compute(&mut self, index: usize, stage: u32) {
+        let (schedule, program) = (self.schedule, &mut self.program);
+        let (call, portion) = (&schedule.calls[index], schedule.portion(index, stage));
+        let node = &schedule.problem.graph.nodes[call.node];
+        let action = Action::Compute {
+            op: call.node as u32,
+            places: program.places.len() as u32,
+            inputs: node.inputs.len() as u8,
+            outputs: node.outputs.len() as u8,
+            batched: schedule.problem.graph.is_batched(node),
+            share: portion.map(|_| program.shares.len() as u32),
+        };
+        for (operand, &stay) in schedule.operands[call.operands.clone()].iter().enumerate() {
+            let band = portion.and_then(|portion| portion.band(operand));
+            program.places.push(Place { band, ..self.layout.in_memory(stay) });
+        }
+        program.places.push(self.layout.scratch(index));
+        program.shares.extend(portion.map(Portion::share));
+        self.push(index, action);
     }
 
     fn push(&mut self, call: usize, action: Action) {

@@ -6,8 +6,8 @@ use tightfit_graph::{Origin, StateId, ValueId};
 use tightfit_program::{Addressing, Place, Space};
 
 use crate::pack::{Packing, pack};
-use crate::problem::{LINE, PAGE, Problem};
-use crate::schedule::{Buffer, Schedule, Stay, resident_size};
+use crate::problem::{PAGE, Problem};
+use crate::schedule::{Buffer, Holding, Schedule, resident_size};
 
 /// Where each state is between runs, and the bytes of the swap file that this takes.
 pub(crate) fn homes(problem: &Problem, on_disk: &[bool]) -> (Vec<Place>, u64) {
@@ -15,7 +15,7 @@ pub(crate) fn homes(problem: &Problem, on_disk: &[bool]) -> (Vec<Place>, u64) {
     let home = |(id, _): (StateId, _)| {
         let bytes = problem.state_bytes(id);
         let (space, end, size) = match on_disk[id.index()] {
-            true if problem.frozen[id.index()] => (Space::Model, &mut model, bytes),
+            true if problem.rereadable[id.index()] => (Space::Model, &mut model, bytes),
             true => (Space::Disk, &mut disk, bytes.next_multiple_of(PAGE)),
             false => (Space::Host, &mut host, resident_size(problem, id)),
         };
@@ -37,10 +37,7 @@ pub(crate) struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// Stops looking for a tighter arena once it has one within `goal`.
     pub(crate) fn new(schedule: &'a Schedule<'a>, on_disk: &[bool], goal: u64) -> Self {
-        const NOTHING: Buffer = Buffer { first: 0, last: 0, bytes: 0, alignment: LINE };
-        let stays = schedule.stays.iter().map(|stay| schedule.buffer(stay).unwrap_or(NOTHING));
-        let scratch = (0..schedule.calls.len()).map(|call| schedule.scratch(call));
-        let host = pack(&stays.chain(scratch).collect::<Vec<_>>(), schedule.resident_bytes, goal);
+        let host = pack(&schedule.buffers(), schedule.resident_bytes, goal);
 
         let (homes, disk_homes) = homes(schedule.problem, on_disk);
         let extent = |id: ValueId| {
@@ -50,28 +47,33 @@ impl<'a> Layout<'a> {
             schedule.is_swapped(id).then_some(Buffer { first, last, bytes, alignment: PAGE })
         };
         let values = (0..schedule.latest.len() as u32).map(ValueId);
-        let extents: Vec<Buffer> = values.map(|id| extent(id).unwrap_or(NOTHING)).collect();
+        let extents: Vec<Buffer> = values.map(|id| extent(id).unwrap_or(Buffer::NOTHING)).collect();
         Self { schedule, homes, host, disk: pack(&extents, disk_homes, u64::MAX) }
     }
 
-    /// Where a stay is in the arena.
+    /// Where a stay is in the arena, without regard to which band a turn uses.
     pub(crate) fn in_memory(&self, index: usize) -> Place {
-        let stay: &Stay = &self.schedule.stays[index];
-        let state = self.schedule.problem.graph.state(stay.value);
-        if let Some(home) =
-            state.map(|id| self.homes[id.index()]).filter(|home| home.space == Space::Host)
-        {
+        let stay = &self.schedule.stays[index];
+        let home = self.schedule.problem.graph.state(stay.value).map(|id| self.homes[id.index()]);
+        if let Some(home) = home.filter(|home| home.space == Space::Host) {
             return home;
         }
-        let place = self.whole(stay.value, Space::Host, self.host.offsets[index]);
-        let ring =
-            self.schedule.ring(stay).map(|(slots, stride)| Addressing::Ring { slots, stride });
-        Place { addressing: ring.unwrap_or(place.addressing), ..place }
+        let offset = self.host.offsets[self.schedule.owner(index)];
+        let place = self.whole(stay.value, Space::Host, offset);
+        match stay.holding {
+            Holding::Whole | Holding::Inherited(_) => place,
+            Holding::Ring(slots) => Place { addressing: Addressing::Ring(slots), ..place },
+            Holding::Strips(slots, band) => Place {
+                offset: offset + 4 * u64::from(band.margins[0]),
+                addressing: Addressing::Strips(slots),
+                ..place
+            },
+        }
     }
 
     pub(crate) fn scratch(&self, call: usize) -> Place {
         let offset = self.host.offsets[self.schedule.stays.len() + call];
-        Place::shared(Space::Host, offset, self.schedule.scratch(call).bytes)
+        Place::shared(Space::Host, offset, self.schedule.scratch_bytes(call))
     }
 
     /// Where a value is loaded from.
@@ -88,14 +90,13 @@ impl<'a> Layout<'a> {
         let problem = self.schedule.problem;
         let result =
             problem.output_column(id).map(|column| self.whole(id, Space::Output(column), 0));
-        let swapped = problem.graph.state(id).is_some() || self.schedule.is_swapped(id);
-        result.into_iter().chain(swapped.then(|| self.source(id)))
+        result.into_iter().chain(self.schedule.goes_to_swap(id).then(|| self.source(id)))
     }
 
     fn whole(&self, id: ValueId, space: Space, offset: u64) -> Place {
         let problem = self.schedule.problem;
         let addressing =
             if problem.is_batched(id) { Addressing::Batch } else { Addressing::Shared };
-        Place { space, offset, bytes: problem.row_bytes(id), addressing }
+        Place { space, offset, bytes: problem.row_bytes(id), addressing, band: None }
     }
 }

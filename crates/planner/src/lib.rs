@@ -17,14 +17,18 @@ mod cost;
 mod cuts;
 mod emit;
 mod evict;
+mod ladder;
 mod layout;
+mod pace;
 mod pack;
 mod problem;
+mod relief;
 mod report;
 mod schedule;
 mod search;
 mod stage;
 mod timeline;
+mod turns;
 
 pub use check::{Violation, check};
 pub use cost::Device;
@@ -34,6 +38,11 @@ pub use timeline::{Activity, Event};
 
 use tightfit_graph::{Graph, States};
 use tightfit_program::{Place, Program, Space};
+
+/// An output whose rows are no larger than this is handed over in whole rows.
+pub const WHOLE_OUTPUT_BYTES: u64 = 1 << 20;
+/// Smaller pieces would cost more in calls and requests than they save beside a process.
+const FINEST_PIECE: u64 = 256 << 10;
 
 /// The graphs of a job, and the device that they will run on.
 #[derive(Clone, Copy)]
@@ -54,6 +63,8 @@ pub struct Job<'a> {
     pub device: Device,
     /// The most bytes that a run of the first graph may write to the swap file.
     pub write_limit: Option<u64>,
+    /// Pieces of a row or a weight that are down to this many bytes are not halved again.
+    pub finest_piece: u64,
 }
 
 /// Programs for all graphs of a job, over one layout of its states.
@@ -82,9 +93,17 @@ impl Plan {
 impl<'a> Job<'a> {
     /// A job on one thread of a typical device, with a disk.
     pub fn new(graphs: &'a [Graph], states: &'a States, batch: u32) -> Self {
-        let device = Device::default();
-        let (lookahead, write_limit) = (None, None);
-        Self { graphs, states, batch, threads: 1, swap: true, lookahead, device, write_limit }
+        Self {
+            graphs,
+            states,
+            batch,
+            threads: 1,
+            swap: true,
+            lookahead: None,
+            device: Device::default(),
+            write_limit: None,
+            finest_piece: FINEST_PIECE,
+        }
     }
 
     /// The fastest plan found whose [`Plan::bytes`] are within `budget`, or else the smallest.

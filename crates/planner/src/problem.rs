@@ -1,9 +1,10 @@
 //! One graph to plan, with the facts about it that every pass asks for.
 
-use tightfit_graph::{Graph, Init, Node, StateId, ValueId};
+use tightfit_graph::{Graph, Init, Node, Origin, StateId, ValueId};
 use tightfit_kernels::{Op, Step};
 
-use crate::Job;
+use crate::pace::{Grain, Paces};
+use crate::{Job, WHOLE_OUTPUT_BYTES};
 
 /// Buffers start on a cache line.
 pub(crate) const LINE: u64 = 64;
@@ -11,7 +12,7 @@ pub(crate) const LINE: u64 = 64;
 pub(crate) const PAGE: u64 = 4096;
 
 pub(crate) struct Problem<'a> {
-    pub job: &'a Job<'a>,
+    pub job: Job<'a>,
     pub graph: &'a Graph,
     /// For each value, the node that writes it.
     pub writers: Vec<Option<usize>>,
@@ -21,14 +22,15 @@ pub(crate) struct Problem<'a> {
     pub work: Vec<u64>,
     /// For each state, its value in this graph.
     pub state_values: Vec<Option<ValueId>>,
-    /// For each state, whether its file holds it throughout the job.
-    pub frozen: Vec<bool>,
+    /// For each state, whether it can be read again from the model's file: no graph writes it.
+    pub rereadable: Vec<bool>,
     /// See [`max_operands`].
     pub max_operands: usize,
+    paces: [Paces; 2],
 }
 
 impl<'a> Problem<'a> {
-    pub(crate) fn new(job: &'a Job<'a>, graph: &'a Graph) -> Self {
+    pub(crate) fn new(job: &Job<'a>, graph: &'a Graph) -> Self {
         let kernels = || graph.nodes.iter().map(|node| node.op.kernel());
         let mut state_values = vec![None; job.states.iter().len()];
         for id in graph.nodes.iter().flat_map(Node::operands) {
@@ -37,21 +39,26 @@ impl<'a> Problem<'a> {
             }
         }
         let stored = job.states.iter().map(|(_, state)| matches!(state.init, Init::Stored { .. }));
-        let mut frozen: Vec<bool> = stored.collect();
+        let mut rereadable: Vec<bool> = stored.collect();
         for graph in job.graphs {
-            let written = graph.nodes.iter().flat_map(|node| &node.outputs);
-            written.filter_map(|&id| graph.state(id)).for_each(|id| frozen[id.index()] = false);
+            let outputs = graph.nodes.iter().flat_map(|node| &node.outputs);
+            outputs.filter_map(|&id| graph.state(id)).for_each(|id| rereadable[id.index()] = false);
         }
         Self {
-            job,
+            job: *job,
             graph,
             writers: graph.writers(),
             scratch: kernels().map(|kernel| bytes(kernel.scratch(job.threads))).collect(),
             work: kernels().map(|kernel| kernel.work()).collect(),
             state_values,
-            frozen,
+            rereadable,
             max_operands: max_operands(job, graph),
+            paces: Grain::ALL.map(|grain| Paces::new(graph, grain)),
         }
+    }
+
+    pub(crate) fn paces(&self, grain: Grain) -> &Paces {
+        &self.paces[grain as usize]
     }
 
     pub(crate) fn is_batched(&self, id: ValueId) -> bool {
@@ -68,9 +75,9 @@ impl<'a> Problem<'a> {
         self.row_bytes(id) * if self.is_batched(id) { u64::from(self.job.batch) } else { 1 }
     }
 
-    /// Whether there is somewhere besides memory for a state to live.
-    pub(crate) fn is_movable(&self, id: StateId) -> bool {
-        self.job.swap || self.frozen[id.index()]
+    /// The size of a node's operands for one row.
+    pub(crate) fn node_bytes(&self, node: usize) -> u64 {
+        self.graph.nodes[node].operands().map(|id| self.row_bytes(id)).sum()
     }
 
     pub(crate) fn state_bytes(&self, id: StateId) -> u64 {
@@ -81,12 +88,34 @@ impl<'a> Problem<'a> {
     pub(crate) fn output_column(&self, id: ValueId) -> Option<u16> {
         self.graph.outputs.iter().position(|&output| output == id).map(|column| column as u16)
     }
+
+    /// Whether a loop over pieces can do without the rest of a value. Samples come in whole rows.
+    pub(crate) fn moves_in_pieces(&self, id: ValueId, grain: Grain) -> bool {
+        let is_input = matches!(self.graph.value(id).origin, Origin::Input(_));
+        let is_small = self.row_bytes(id) <= WHOLE_OUTPUT_BYTES;
+        grain.cuts(self.graph, id) && !is_input && !(is_small && self.output_column(id).is_some())
+    }
+
+    /// Whether a state can live outside memory between its uses.
+    pub(crate) fn can_leave(&self, id: StateId) -> bool {
+        (self.job.swap || self.rereadable[id.index()]) && self.state_bytes(id) >= PAGE
+    }
+
+    /// Whether a value that is dropped can be read back.
+    pub(crate) fn is_loadable(&self, id: ValueId) -> bool {
+        match self.graph.value(id).origin {
+            Origin::Input(_) => true,
+            Origin::State(state) => self.can_leave(state),
+            Origin::Computed => self.job.swap,
+        }
+    }
 }
 
 /// A schedule with more operands than this is given up. That keeps replay from exploding, and
 /// bounds the planner's own memory.
 pub(crate) fn max_operands(job: &Job, graph: &Graph) -> usize {
-    graph.nodes.iter().flat_map(Node::operands).count() * if job.swap { 4 } else { 12 }
+    let writes_freely = job.swap && job.write_limit.is_none();
+    graph.nodes.iter().flat_map(Node::operands).count() * if writes_freely { 4 } else { 12 }
 }
 
 fn bytes(floats: usize) -> u64 {

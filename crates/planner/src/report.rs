@@ -1,9 +1,10 @@
 //! What a program costs, in all and by layer.
 
 use tightfit_graph::{Origin, Phase};
-use tightfit_program::{Addressing, Program, Space};
+use tightfit_program::{Move, Program, Space};
 
 use crate::schedule::{Arrival, Schedule};
+use crate::timeline::{Activity, simulate};
 
 /// What one run of a program costs, with a full batch.
 #[derive(Clone, Debug, Default)]
@@ -48,19 +49,18 @@ pub struct LayerReport {
 impl Report {
     pub(crate) fn new(schedule: &Schedule, program: &Program) -> Self {
         let mut report = Self {
-            seconds: crate::timeline::simulate(schedule.problem, program, &mut |_| {}),
             lookahead: schedule.lookahead,
             layers: vec![LayerReport::default(); schedule.problem.graph.layers.len()],
             ..Self::default()
         };
-        for transfer in &program.transfers {
-            let rows =
-                if transfer.from.addressing == Addressing::Shared { 1 } else { program.batch };
-            let bytes = transfer.from.bytes * u64::from(rows);
-            let from_file = matches!(transfer.from.space, Space::Disk | Space::Model);
-            report.read_bytes += if from_file { bytes } else { 0 };
-            report.written_bytes += if transfer.to.space == Space::Disk { bytes } else { 0 };
-        }
+        report.seconds = simulate(schedule.problem, program, &mut |event| {
+            let Activity::Move(Move { from, to, .. }) = event.activity else { return };
+            match (from.space, to.space) {
+                (Space::Disk | Space::Model, _) => report.read_bytes += from.bytes(),
+                (_, Space::Disk) => report.written_bytes += to.bytes(),
+                _ => {}
+            }
+        });
         report.add_calls(schedule);
         report.add_values(schedule);
         report

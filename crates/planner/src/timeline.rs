@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use tightfit_program::{Compute, Machine, Move, Program, Space};
 
+use crate::cost::{Effort, Traffic};
 use crate::problem::Problem;
 
 /// Something that a program does, and when it would.
@@ -31,7 +32,9 @@ struct Clocks<'a> {
     observe: &'a mut dyn FnMut(Event),
     workers: f64,
     queue: f64,
-    /// For each transfer, the tiles that have not been waited for, with when they arrive.
+    /// What transfers will take from the next computation.
+    stolen: f64,
+    /// The transfer, tile and time of arrival of each move that has not been waited for.
     pending: Vec<(u32, u32, f64)>,
 }
 
@@ -41,7 +44,8 @@ pub(crate) fn simulate(
     program: &Program,
     observe: &mut dyn FnMut(Event),
 ) -> f64 {
-    let mut clocks = Clocks { problem, observe, workers: 0.0, queue: 0.0, pending: Vec::new() };
+    let pending = Vec::new();
+    let mut clocks = Clocks { problem, observe, workers: 0.0, queue: 0.0, stolen: 0.0, pending };
     let Ok(()) = program.run(program.batch, &mut clocks);
     clocks.workers
 }
@@ -50,25 +54,32 @@ impl Machine for Clocks<'_> {
     type Error = Infallible;
 
     fn compute(&mut self, compute: Compute<'_>) -> Result<(), Infallible> {
-        let (start, rows) = (self.workers, compute.tile.rows);
-        let node = &self.problem.graph.nodes[compute.op as usize];
-        let batched = self.problem.graph.is_batched(node);
-        let tiles = if batched { self.problem.job.batch.div_ceil(rows) } else { 1 };
-        self.workers +=
-            crate::cost::compute(self.problem, compute.op as usize, rows) / f64::from(tiles);
+        let (Problem { job, graph, work, .. }, index) = (self.problem, compute.op as usize);
+        let node = &graph.nodes[index];
+        let piece = compute.piece().zip(compute.share);
+        let part =
+            piece.map_or(1.0, |(piece, all)| piece.units.len() as f64 / f64::from(all.units));
+        let work = work[index] as f64 * f64::from(compute.tile.rows) * part;
+        let (mut effort, batched) = (Effort { work, ..Effort::default() }, graph.is_batched(node));
+        for (id, place) in node.operands().zip(compute.inputs.iter().chain(compute.outputs)) {
+            match batched && !graph.value(id).batched {
+                true => effort.shared_bytes += place.span(compute.tile).bytes(),
+                false => effort.own_bytes += place.span(compute.tile).bytes(),
+            }
+        }
+        let start = self.workers;
+        self.workers += effort.seconds(job) + std::mem::take(&mut self.stolen);
         (self.observe)(Event { activity: Activity::Compute(compute), start, end: self.workers });
         Ok(())
     }
 
     fn start(&mut self, request: Move) -> Result<(), Infallible> {
-        let device = self.problem.job.device;
-        let speed = match request.to.space {
-            Space::Host => device.read_bytes_per_second,
-            _ => device.write_bytes_per_second,
-        };
+        let (bytes, is_write) = (request.to.bytes(), request.to.space != Space::Host);
+        let load =
+            Traffic { bytes, requests: u32::from(bytes > 0), is_write }.load(&self.problem.job);
         let start = self.queue.max(self.workers);
-        self.queue =
-            start + device.latency_seconds + (request.to.end - request.to.start) as f64 / speed;
+        self.queue = start + load.transfer;
+        self.stolen += load.compute;
         self.pending.push((request.transfer, request.tile.index, self.queue));
         (self.observe)(Event { activity: Activity::Move(request), start, end: self.queue });
         Ok(())

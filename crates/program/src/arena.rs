@@ -94,7 +94,7 @@ impl Arena {
             scratch,
             first_row: tile.first_row as usize,
             rows: tile.rows as usize,
-            piece: None,
+            piece: compute.piece(),
             scalars: environment.scalars,
             seed: environment.seed,
         });

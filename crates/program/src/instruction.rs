@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
-use tightfit_kernels::Op;
+use tightfit_kernels::{Axis, Op};
 
-use crate::{Place, Space};
+use crate::{Band, Place, Space, Tiling};
 
 /// One step of training or inference, with every address decided.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Program {
     pub ops: Vec<Op>,
     /// The operands of all computations.
     pub places: Vec<Place>,
+    /// How computations in pieces share out their work.
+    pub shares: Vec<Share>,
     /// What transfers move.
     pub transfers: Vec<Transfer>,
     /// The instructions.
@@ -32,20 +34,34 @@ impl Program {
 
     /// The size of the tables that grow with the plan, which is all but `ops`.
     pub fn code_bytes(&self) -> u64 {
-        (size_of_val(&*self.places) + size_of_val(&*self.transfers) + size_of_val(&*self.code))
-            as u64
+        let operands = size_of_val(&*self.places) + size_of_val(&*self.shares);
+        (operands + size_of_val(&*self.transfers) + size_of_val(&*self.code)) as u64
     }
 }
 
+/// Which units of an op's [`Division`](tightfit_kernels::Division) each piece takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// Which division it is.
+    pub axis: Axis,
+    /// How many units that has.
+    pub units: u32,
+    /// The units of a piece. Its margins are computed twice, for readers that need a halo.
+    pub band: Band,
+}
+
 /// A copy between spaces, made one tile at a time and at most once in a run.
+///
+/// One of whole rows, in a loop over pieces, counts groups of rows. It starts in a group's first
+/// piece if it loads, and in the last if it stores.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transfer {
     /// The source.
     pub from: Place,
     /// The destination.
     pub to: Place,
-    /// Rows in each tile. What all rows share is one tile of the whole batch.
-    pub tile_rows: u32,
+    /// Its tiles. What all rows share is one tile of the whole batch, unless it moves in pieces.
+    pub tiling: Tiling,
 }
 
 /// An action, and what it is for.
@@ -77,8 +93,8 @@ pub enum Phase {
 pub enum Action {
     /// Runs the next instructions once for each tile of the batch. Loops do not nest.
     Loop {
-        /// Rows in each tile; the last may have fewer.
-        tile_rows: u32,
+        /// The tiles.
+        tiling: Tiling,
         /// How many instructions repeat.
         len: u32,
     },
@@ -92,6 +108,10 @@ pub enum Action {
         inputs: u8,
         /// How many outputs it has.
         outputs: u8,
+        /// Whether it runs for each row, and not once for all.
+        batched: bool,
+        /// In a loop over pieces, an index into [`Program::shares`].
+        share: Option<u32>,
     },
     /// Starts moving some tiles of a transfer, skipping any that the batch is too short for.
     Start {

@@ -11,8 +11,10 @@ mod arena;
 mod instruction;
 mod interpreter;
 mod place;
+mod tile;
 
 pub use arena::{Arena, BadOperands, Environment};
-pub use instruction::{Action, Instruction, Phase, Program, Transfer};
+pub use instruction::{Action, Instruction, Phase, Program, Share, Transfer};
 pub use interpreter::{Compute, Machine, Move};
-pub use place::{Addressing, Place, Space, Span, Tile};
+pub use place::{Addressing, Place, Slots, Space, Span};
+pub use tile::{Band, Tile, Tiling};

@@ -4,6 +4,10 @@ use core::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Band, Tile};
+
+const FLOAT: u64 = size_of::<f32>() as u64;
+
 /// Somewhere that bytes can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Space {
@@ -19,28 +23,6 @@ pub enum Space {
     Output(u16),
 }
 
-/// Consecutive rows of a batch: one turn of a loop.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Tile {
-    /// Which turn it is.
-    pub index: u32,
-    /// Its first row.
-    pub first_row: u32,
-    /// How many rows it has.
-    pub rows: u32,
-}
-
-impl Tile {
-    /// What code outside a loop works on.
-    pub const ONLY: Self = Self { index: 0, first_row: 0, rows: 1 };
-
-    /// Tile `index` of a batch of `rows`, if the batch is that long.
-    pub fn nth(index: u32, tile_rows: u32, rows: u32) -> Option<Self> {
-        let first_row = index.checked_mul(tile_rows).filter(|&first| first < rows)?;
-        Some(Self { index, first_row, rows: tile_rows.min(rows - first_row) })
-    }
-}
-
 /// Where an operand is, for any tile.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
@@ -52,6 +34,8 @@ pub struct Place {
     pub bytes: u64,
     /// How a tile finds its part.
     pub addressing: Addressing,
+    /// If a tile uses only some floats of its one row, or of what is shared: which.
+    pub band: Option<Band>,
 }
 
 /// How a tile finds its part of a place.
@@ -61,19 +45,31 @@ pub enum Addressing {
     Shared,
     /// It holds all rows of the batch.
     Batch,
-    /// It holds the last few tiles, which take turns in its slots.
-    Ring {
-        /// How many slots there are.
-        slots: u32,
-        /// The distance between slots, in bytes.
-        stride: u64,
-    },
+    /// It holds the last few groups of rows.
+    Ring(Slots),
+    /// It holds the last few bands. Each has its origin at its slot, and its margins around that.
+    Strips(Slots),
+}
+
+/// Equal parts of a place, which tiles take in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slots {
+    /// How many there are.
+    pub count: u32,
+    /// The distance between them, in bytes.
+    pub stride: u64,
+}
+
+impl Slots {
+    fn offset(self, turn: u32) -> u64 {
+        u64::from(turn % self.count) * self.stride
+    }
 }
 
 impl Place {
     /// A place that does not depend on the tile.
     pub fn shared(space: Space, offset: u64, bytes: u64) -> Self {
-        Self { space, offset, bytes, addressing: Addressing::Shared }
+        Self { space, offset, bytes, addressing: Addressing::Shared, band: None }
     }
 
     /// The bytes that a tile uses.
@@ -81,12 +77,21 @@ impl Place {
         let (skip, rows) = match self.addressing {
             Addressing::Shared => (0, 1),
             Addressing::Batch => (u64::from(tile.first_row) * self.bytes, tile.rows),
-            Addressing::Ring { slots, stride } => {
-                (u64::from(tile.index % slots) * stride, tile.rows)
-            }
+            Addressing::Ring(slots) => (slots.offset(tile.group), tile.rows),
+            Addressing::Strips(slots) => (slots.offset(tile.index), 1),
         };
-        let start = self.offset + skip;
-        Span { space: self.space, start, end: start + u64::from(rows) * self.bytes }
+        let (space, base) = (self.space, self.offset + skip);
+        let Some(band) = self.band else {
+            return Span { space, start: base, end: base + u64::from(rows) * self.bytes };
+        };
+        let floats = band.range(tile.piece, self.bytes / FLOAT);
+        let origin = match self.addressing {
+            Addressing::Strips(_) if floats.is_empty() => floats.start,
+            Addressing::Strips(_) => band.origin(tile.piece),
+            _ => 0,
+        };
+        let [start, end] = [floats.start, floats.end].map(|at| base + at * FLOAT - origin * FLOAT);
+        Span { space, start, end }
     }
 }
 
@@ -105,6 +110,11 @@ impl Span {
     /// Its bytes.
     pub fn range(&self) -> Range<u64> {
         self.start..self.end
+    }
+
+    /// How many bytes it has.
+    pub fn bytes(&self) -> u64 {
+        self.end - self.start
     }
 
     /// Whether the two share a byte.

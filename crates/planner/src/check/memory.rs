@@ -12,8 +12,10 @@ pub(super) enum Symbol {
     State { id: usize, updated: bool },
     /// An input or a computed value.
     Value(ValueId),
-    /// A sum that has taken in only the first rows.
-    Partial { id: ValueId, rows: u32 },
+    /// A result that has taken in only the first rows, and the first units of the next.
+    Partial { id: ValueId, rows: u32, units: usize },
+    /// The scratch that a node carries from one piece of a row to the next.
+    Carry { node: usize, row: u32, units: usize },
     /// A kernel's scratch.
     Garbage,
 }

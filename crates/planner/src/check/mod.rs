@@ -2,11 +2,19 @@
 //!
 //! It assumes the worst of transfers: one may take effect at any time from its start to its wait.
 
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(Violation(format!($($message)+)));
+        }
+    };
+}
+
+mod compute;
 mod memory;
 
 use memory::{Contents, Memory, Symbol};
 use tightfit_graph::{Graph, Init, Origin, ValueId};
-use tightfit_kernels::{Op, Step};
 use tightfit_program::{Compute, Machine, Move, Place, Program, Space, Span, Tile};
 
 use crate::{Job, Plan};
@@ -15,14 +23,6 @@ use crate::{Job, Plan};
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Violation(String);
-
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        if !$condition {
-            return Err(Violation(format!($($message)+)));
-        }
-    };
-}
 
 /// Checks that each program computes its graph, for a full batch and for short ones.
 ///
@@ -56,8 +56,8 @@ struct Replay<'a> {
     in_flight: Vec<(Move, Contents)>,
     /// For each transfer, how many tiles have started.
     started: Vec<u32>,
-    /// For each state, whether it has been updated.
-    updated: Vec<bool>,
+    /// For each state, how many of its bytes have been updated.
+    updated: Vec<u64>,
     /// For each output column, how many bytes have been handed over.
     delivered: Vec<u64>,
 }
@@ -73,7 +73,7 @@ impl<'a> Replay<'a> {
             memory: Memory::default(),
             in_flight: Vec::new(),
             started: vec![0; program.transfers.len()],
-            updated: vec![false; homes.len()],
+            updated: vec![0; homes.len()],
             delivered: vec![0; graph.outputs.len()],
         };
         for (id, home) in homes.iter().enumerate() {
@@ -113,31 +113,10 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    /// What a place must hold for a tile of `id`, after checking its size.
-    fn part(
-        &self,
-        id: ValueId,
-        symbol: Symbol,
-        span: Span,
-        tile: Tile,
-    ) -> Result<Contents, Violation> {
-        let value = self.graph.value(id);
-        let (first, rows) = if value.batched { (tile.first_row, tile.rows) } else { (0, 1) };
-        let row = 4 * value.len as u64;
-        ensure!(
-            span.end - span.start == row * u64::from(rows),
-            "{span:?} is not the size of {id:?}"
-        );
-        Ok(Contents { symbol, offset: row * u64::from(first) })
-    }
-
-    /// A value as the node at `reader` in the graph's order must see it.
-    fn symbol(&self, id: ValueId, reader: usize) -> Symbol {
-        let updated = self.writers[id.index()].is_some_and(|writer| writer < reader);
-        self.graph.state(id).map_or(Symbol::Value(id), |s| Symbol::State { id: s.index(), updated })
-    }
-
     fn expect(&self, span: Span, wanted: Contents) -> Result<(), Violation> {
+        if span.bytes() == 0 {
+            return Ok(());
+        }
         let found = self.read(span)?;
         ensure!(found == wanted, "{span:?} holds {found:?}, not {wanted:?}");
         Ok(())
@@ -165,52 +144,7 @@ impl Machine for Replay<'_> {
     type Error = Violation;
 
     fn compute(&mut self, compute: Compute<'_>) -> Result<(), Violation> {
-        let (index, tile) = (compute.op as usize, compute.tile);
-        let node = &self.graph.nodes[index];
-        let batched = self.graph.is_batched(node);
-        let arity = (compute.inputs.len(), compute.outputs.len());
-        ensure!(arity == (node.inputs.len(), node.outputs.len()), "node {index} lacks operands");
-        ensure!(batched || tile == Tile::ONLY, "node {index} is inside a loop");
-        let scratch = 4 * node.op.kernel().scratch(self.threads) as u64;
-        ensure!(compute.scratch.bytes >= scratch, "node {index} has too little scratch");
-
-        let places = compute.inputs.iter().chain(compute.outputs).chain([&compute.scratch]);
-        let spans: Vec<Span> = places.map(|place| place.span(tile)).collect();
-        ensure!(
-            spans.iter().all(|span| span.space == Space::Host),
-            "node {index} leaves the arena"
-        );
-        for (position, span) in spans.iter().enumerate().skip(node.inputs.len()) {
-            self.ensure_writable(*span)?;
-            let clash = spans[..position].iter().any(|other| other.overlaps(span));
-            ensure!(!clash, "node {index} writes {span:?} over another of its operands");
-        }
-        for (&id, &span) in node.inputs.iter().zip(&spans) {
-            self.expect(span, self.part(id, self.symbol(id, index), span, tile)?)?;
-        }
-
-        for ((&id, &span), output) in node.outputs.iter().zip(&spans[arity.0..]).zip(0..) {
-            let mut symbol = self.symbol(id, index + 1);
-            if let Some(state) = self.graph.state(id) {
-                let again = std::mem::replace(&mut self.updated[state.index()], true);
-                ensure!(!again, "{state:?} is updated twice");
-                if matches!(&node.op, Op::Map(map) if map.steps.contains(&Step::Previous(output))) {
-                    self.expect(span, Contents { symbol: self.symbol(id, index), offset: 0 })?;
-                }
-            } else if batched && !self.graph.value(id).batched {
-                if tile.first_row > 0 {
-                    let so_far = Symbol::Partial { id, rows: tile.first_row };
-                    self.expect(span, Contents { symbol: so_far, offset: 0 })?;
-                }
-                if tile.first_row + tile.rows < self.rows {
-                    symbol = Symbol::Partial { id, rows: tile.first_row + tile.rows };
-                }
-            }
-            self.memory.write(span, self.part(id, symbol, span, tile)?);
-        }
-        self.memory
-            .write(compute.scratch.span(tile), Contents { symbol: Symbol::Garbage, offset: 0 });
-        Ok(())
+        self.replay(compute)
     }
 
     fn start(&mut self, request: Move) -> Result<(), Violation> {
@@ -222,6 +156,9 @@ impl Machine for Replay<'_> {
             (from.space == Space::Host) != (to.space == Space::Host),
             "{request:?} has no link"
         );
+        if to.bytes() == 0 {
+            return Ok(());
+        }
         if let Space::Output(column) = to.space {
             let so_far = std::mem::replace(&mut self.delivered[usize::from(column)], to.end);
             ensure!(so_far == to.start, "{request:?} hands results over out of order");

@@ -54,8 +54,8 @@ fn a_slot_that_is_reused_under_its_store() {
         let action = &mut program.code.get_mut(index)?.action;
         let Action::Wait { transfer, before } = *action else { return None };
         let route = program.transfers[transfer as usize];
-        let wraps = matches!(route.from.addressing, Addressing::Ring { slots, .. } if slots * route.tile_rows < program.batch);
-        (wraps && before <= 0).then(|| *action = NOTHING)
+        let in_slots = matches!(route.from.addressing, Addressing::Ring(_) | Addressing::Strips(_));
+        (in_slots && before <= 0).then(|| *action = NOTHING)
     });
 }
 

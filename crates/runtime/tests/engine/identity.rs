@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use tightfit_files::Access;
 use tightfit_graph::Scalar;
+use tightfit_kernels::Axis;
 use tightfit_planner::{Job, Plan};
 use tightfit_program::{Phase, Space};
 
@@ -30,7 +31,7 @@ fn outcome(network: &Network, job: &Job, plan: Plan, access: Access) -> Vec<u32>
 #[test]
 fn random_networks_give_identical_bits_under_any_plan() {
     let seeds = std::env::var("TIGHTFIT_TEST_SEEDS").map_or(24, |count| count.parse().unwrap());
-    let (mut swapping, mut recomputing) = (0, 0);
+    let (mut swapping, mut recomputing, mut in_bands, mut in_channels) = (0, 0, 0, 0);
     for seed in 0..seeds {
         let (network, mut rng) = (Network::random(seed), Rng::with_seed(seed));
         let roomy = network.job().plan(UNLIMITED);
@@ -38,17 +39,20 @@ fn random_networks_give_identical_bits_under_any_plan() {
         let expected = outcome(&network, &network.job(), roomy, Access::Best);
         for trial in 0..5 {
             let lookahead = [None, Some(0), Some(1), Some(3), Some(u32::MAX)][rng.usize(0..5)];
-            let job =
-                Job { threads: rng.usize(1..5), swap: trial != 4, lookahead, ..network.job() };
+            let (threads, finest_piece) = (rng.usize(1..5), 1 << rng.u32(10..16));
+            let job = Job { threads, swap: trial != 4, lookahead, finest_piece, ..network.job() };
             let smallest = job.smallest();
             let least = smallest.bytes();
-            let budget = least + (most.saturating_sub(least) as f64 * rng.f64().powi(2)) as u64;
+            let budget = least + (most.saturating_sub(least) as f64 * rng.f64().powi(4)) as u64;
             let plan = if trial == 0 { smallest } else { job.plan(budget) };
             assert!(plan.bytes() <= budget, "seed {seed}, trial {trial}");
             assert!(job.swap || plan.capacity(Space::Disk) == 0);
             swapping += u64::from(trial > 0 && plan.capacity(Space::Disk) > 0);
             recomputing +=
                 u64::from(plan.programs[0].code.iter().any(|i| i.phase == Phase::Recompute));
+            let divides = |axis| plan.programs[0].shares.iter().any(|share| share.axis == axis);
+            in_bands += u64::from(divides(Axis::Lines));
+            in_channels += u64::from(divides(Axis::Channels));
             let access = if trial == 1 { Access::Buffered } else { Access::Best };
             assert!(
                 outcome(&network, &job, plan, access) == expected,
@@ -59,5 +63,9 @@ fn random_networks_give_identical_bits_under_any_plan() {
     assert!(
         swapping > seeds && recomputing > seeds,
         "{swapping} swapped, {recomputing} recomputed"
+    );
+    assert!(
+        in_bands > seeds && in_channels > seeds / 4,
+        "{in_bands} in bands, {in_channels} in channels"
     );
 }

@@ -23,7 +23,8 @@ pub struct Network {
 impl Network {
     pub fn random(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let input = vec![1, rng.usize(1..5), rng.usize(9..22), rng.usize(9..22)];
+        let height = if rng.bool() { rng.usize(9..22) } else { rng.usize(40..90) };
+        let input = vec![1, rng.usize(1..5), height, rng.usize(9..22)];
         let rule = match rng.u8(0..3) {
             0 => Rule::Sgd { momentum: 0.0 },
             1 => Rule::Sgd { momentum: 0.9 },
@@ -96,7 +97,7 @@ impl Layers<'_, '_> {
     fn block(&mut self, x: &Tensor) -> Tensor {
         let (channels, width) = (x.shape()[1], self.rng.usize(3..26));
         let small = x.shape()[2].min(x.shape()[3]) < 6;
-        match self.rng.u8(0..if small { 7 } else { 10 }) {
+        match self.rng.u8(0..if small { 8 } else { 11 }) {
             0 | 1 => {
                 let inner = self.unit(x, width, 1);
                 let y = self.unit(&inner, channels, 1);
@@ -127,8 +128,15 @@ impl Layers<'_, '_> {
                 let y = self.builder.map([&y], |[y]| y.gelu()).unwrap();
                 self.builder.conv_transpose(&y, &weights, &how, 1, &[0, 0])
             }
-            7 => Ok(self.unit(x, width, 2)),
-            8 => self.builder.max_pool(x, &[3, 3], &Sliding::even(2, 2, 1)),
+            7 => {
+                // Weights that outweigh their activations, and that divide in all three passes.
+                let (narrow, how) = (self.unit(x, 40, 2), Sliding::even(2, 1, 1));
+                let weights = self.weights(&[260, 40, 3, 3], 9 * 40);
+                let wide = self.builder.conv(&narrow, &weights, &how, 1).unwrap();
+                Ok(self.conv(&wide, width, 1))
+            }
+            8 => Ok(self.unit(x, width, 2)),
+            9 => self.builder.max_pool(x, &[3, 3], &Sliding::even(2, 2, 1)),
             _ => {
                 let padded = self.builder.pad(x, 3, [2, 1], PadMode::Reflect).unwrap();
                 self.builder.average_pool(&padded, &[2, 2], &Sliding::even(2, 1, 0), false)

@@ -1,14 +1,19 @@
 //! What follows from a set of cuts: when each value is in memory, and what that costs.
 
+mod holding;
+mod timing;
+
 use std::ops::{Range, RangeInclusive};
 
+pub(crate) use holding::{Buffer, Holding, resident_size};
 use smallvec::{SmallVec, smallvec};
-use tightfit_graph::{Origin, StateId, ValueId};
+use tightfit_graph::{Origin, ValueId};
 
-use crate::cost::{self, Load};
 use crate::cuts::{Cuts, Return};
-use crate::problem::{LINE, PAGE, Problem, reads_output};
+use crate::pace::Grain;
+use crate::problem::{Problem, reads_output};
 use crate::stage::Stage;
+use crate::turns::{Portion, Turns};
 
 /// Recomputation nests no deeper than this, which bounds the planner's stack.
 const MAX_REPLAY_DEPTH: u32 = 96;
@@ -46,6 +51,7 @@ pub(crate) struct Stay {
     pub store: Option<Store>,
     /// The same value's stay before this one.
     pub previous: Option<usize>,
+    pub holding: Holding,
 }
 
 impl Stay {
@@ -60,6 +66,10 @@ impl Stay {
     pub(crate) fn is_loaded(&self) -> bool {
         matches!(self.arrival, Arrival::Loaded(_))
     }
+
+    pub(crate) fn is_moved(&self) -> bool {
+        self.is_loaded() || self.store.is_some()
+    }
 }
 
 /// One appearance of a node.
@@ -68,20 +78,15 @@ pub(crate) struct Call {
     pub replay: bool,
     /// The stays of its inputs and outputs, in [`Schedule::operands`].
     pub operands: Range<usize>,
-}
-
-/// Memory that is needed for a while. Time is counted in calls.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Buffer {
-    pub first: usize,
-    pub last: usize,
-    pub bytes: u64,
-    pub alignment: u64,
+    /// In a loop over pieces, the units beyond its own that each piece computes.
+    margins: [u32; 2],
 }
 
 pub(crate) struct Schedule<'a> {
     pub problem: &'a Problem<'a>,
     pub stages: &'a [Stage],
+    /// For each stage, how it loops.
+    pub turns: Vec<Turns>,
     pub lookahead: u32,
     pub stays: Vec<Stay>,
     pub calls: Vec<Call>,
@@ -111,6 +116,7 @@ impl<'a> Schedule<'a> {
         let mut schedule = Self {
             problem,
             stages,
+            turns: stages.iter().zip(&cuts.rungs).map(|(s, &at)| s.ladder[at as usize]).collect(),
             lookahead,
             stays: Vec::new(),
             calls: Vec::new(),
@@ -126,7 +132,24 @@ impl<'a> Schedule<'a> {
         }
         schedule.add_stores();
         schedule.widen_transfers();
+        schedule.choose_holdings();
         schedule
+    }
+
+    pub(crate) fn calls_of(&self, stage: u32) -> Range<usize> {
+        self.starts[stage as usize]..self.starts[stage as usize + 1]
+    }
+
+    /// How many turns a stage's loop has.
+    pub(crate) fn count(&self, stage: u32) -> u32 {
+        self.turns[stage as usize].tiling.count(self.problem.job.batch)
+    }
+
+    /// What a call does in each turn, if its stage loops over pieces.
+    pub(crate) fn portion(&self, call: usize, stage: u32) -> Option<Portion<'a>> {
+        let Call { node, margins, .. } = self.calls[call];
+        let portion = self.turns[stage as usize].split?.portion(self.problem, node);
+        Some(portion.expect("a stage has only nodes that can take part").with_margins(margins))
     }
 
     /// Adds a call after whatever brings its inputs back. `depth` is 0 unless it is a replay.
@@ -160,6 +183,7 @@ impl<'a> Schedule<'a> {
             node: index,
             replay: depth > 0,
             operands: start..self.operands.len(),
+            margins: [0; 2],
         });
     }
 
@@ -178,7 +202,9 @@ impl<'a> Schedule<'a> {
         let replays = cut == Some(Return::Recompute) && depth < MAX_REPLAY_DEPTH;
         match (cut, replays.then(|| self.replayable(id, stage)).flatten()) {
             (_, Some(node)) => self.call(node, stage, cuts, depth + 1),
-            (Some(_), _) if self.is_loadable(id) => self.begin(id, stage, Arrival::Loaded(stage)),
+            (Some(_), _) if self.problem.is_loadable(id) => {
+                self.begin(id, stage, Arrival::Loaded(stage))
+            }
             _ if self.stays[latest].last() == stage => {}
             _ => self.stays[latest].uses.push(stage),
         }
@@ -187,15 +213,8 @@ impl<'a> Schedule<'a> {
     fn begin(&mut self, value: ValueId, stage: u32, arrival: Arrival) {
         let previous = self.latest[value.index()].replace(self.stays.len());
         let (uses, calls) = (smallvec![stage], usize::MAX..=usize::MAX);
-        self.stays.push(Stay { value, arrival, uses, calls, written: None, store: None, previous });
-    }
-
-    pub(crate) fn is_loadable(&self, id: ValueId) -> bool {
-        match self.problem.graph.value(id).origin {
-            Origin::Input(_) => true,
-            Origin::State(state) => self.problem.is_movable(state),
-            Origin::Computed => self.problem.job.swap,
-        }
+        let (written, store, holding) = (None, None, Holding::Whole);
+        self.stays.push(Stay { value, arrival, uses, calls, written, store, previous, holding });
     }
 
     /// The node that would compute a value again in `stage`, if that gives the same bits.
@@ -206,7 +225,17 @@ impl<'a> Schedule<'a> {
         let overwritten = |input: &ValueId| {
             writers[input.index()].is_some_and(|w| w > index && self.stage_of[w] <= stage)
         };
-        (node.outputs.len() == 1 && !node.inputs.iter().any(overwritten)).then_some(index)
+        let fits = self.can_replay_in(index, self.turns[stage as usize]);
+        (node.outputs.len() == 1 && fits && !node.inputs.iter().any(overwritten)).then_some(index)
+    }
+
+    /// Whether a node could supply any reader in a loop, turn by turn.
+    pub(crate) fn can_replay_in(&self, index: usize, turns: Turns) -> bool {
+        let Some(split) = turns.split else { return true };
+        let output = self.problem.graph.nodes[index].outputs[0];
+        split.grain == Grain::Rows
+            && !self.problem.paces(split.grain).needed_whole[output.index()]
+            && split.portion(self.problem, index).is_some()
     }
 
     /// A value's stays, last first.
@@ -237,13 +266,14 @@ impl<'a> Schedule<'a> {
     /// Starts loads `lookahead` tiles early, and lets stores finish as many tiles late.
     fn widen_transfers(&mut self) {
         // Between sweeps, only stages that move data take time worth hiding behind.
+        let sweeps = self.stages.iter().zip(0..);
         let mut turns: Vec<u32> =
-            self.stages.iter().map(|s| s.tile_rows.map_or(0, |_| s.tiles)).collect();
+            sweeps.map(|(stage, at)| if stage.is_sweep { self.count(at) } else { 0 }).collect();
         for stay in &self.stays {
             let moves =
                 [stay.is_loaded().then(|| stay.first()), stay.store.map(|store| store.stage)];
             for stage in moves.into_iter().flatten() {
-                turns[stage as usize] = turns[stage as usize].max(1);
+                turns[stage as usize] = self.count(stage);
             }
         }
         let lookahead = self.lookahead;
@@ -274,109 +304,4 @@ impl<'a> Schedule<'a> {
             }
         }
     }
-
-    /// For a stay that holds only a few tiles at a time: how many, and the bytes between them.
-    pub(crate) fn ring(&self, stay: &Stay) -> Option<(u32, u64)> {
-        let stage = &self.stages[stay.first() as usize];
-        let rows = stage
-            .tile_rows
-            .filter(|_| stay.uses.len() == 1 && self.problem.is_batched(stay.value))?;
-        let slots =
-            if is_moved(stay) { stage.tiles.min(self.lookahead.saturating_add(1)) } else { 1 };
-        let bytes = self.problem.row_bytes(stay.value) * u64::from(rows);
-        Some((slots, bytes.next_multiple_of(alignment(stay, bytes))))
-    }
-
-    /// The memory behind a stay, unless it is a resident state.
-    pub(crate) fn buffer(&self, stay: &Stay) -> Option<Buffer> {
-        let ring = self.ring(stay);
-        let stage_start = |stage: u32| self.starts[stage as usize];
-        let stage_end = |stage: u32| self.starts[stage as usize + 1] - 1;
-        // What outlives one turn of a loop needs its memory throughout the loop.
-        let in_turn = ring.is_some() && !is_moved(stay);
-        let in_loop = |stage: u32| self.stages[stage as usize].tiles > 1 && !in_turn;
-        let first = match stay.arrival {
-            Arrival::Resident => return None,
-            Arrival::Loaded(stage) => stage_start(stage),
-            _ if in_loop(stay.first()) => stage_start(stay.first()),
-            _ => *stay.calls.start(),
-        };
-        let used = if in_loop(stay.last()) { stage_end(stay.last()) } else { *stay.calls.end() };
-        let last = stay.store.map_or(used, |store| used.max(stage_end(store.until)));
-        let whole = self.problem.whole_bytes(stay.value);
-        let (slots, stride) = ring.unwrap_or((1, whole));
-        let alignment = alignment(stay, stride);
-        let bytes = u64::from(slots) * stride.next_multiple_of(alignment);
-        Some(Buffer { first, last, bytes, alignment })
-    }
-
-    pub(crate) fn scratch(&self, call: usize) -> Buffer {
-        let bytes = self.problem.scratch[self.calls[call].node].next_multiple_of(LINE);
-        Buffer { first: call, last: call, bytes, alignment: LINE }
-    }
-
-    /// The bytes in use during each call.
-    pub(crate) fn live_bytes(&self) -> Vec<u64> {
-        let mut changes = vec![0i64; self.calls.len() + 1];
-        let stays = self.stays.iter().filter_map(|stay| self.buffer(stay));
-        for buffer in stays.chain((0..self.calls.len()).map(|call| self.scratch(call))) {
-            changes[buffer.first] += buffer.bytes as i64;
-            changes[buffer.last + 1] -= buffer.bytes as i64;
-        }
-        let live = changes[..self.calls.len()].iter().scan(self.resident_bytes, |live, &change| {
-            *live = live.saturating_add_signed(change);
-            Some(*live)
-        });
-        live.collect()
-    }
-
-    /// The time to move a value in the tiles of `stage`.
-    pub(crate) fn transfer_seconds(&self, id: ValueId, stage: u32) -> f64 {
-        let tiles = if self.problem.is_batched(id) { self.stages[stage as usize].tiles } else { 1 };
-        cost::transfer(self.problem.whole_bytes(id), tiles)
-    }
-
-    pub(crate) fn compute_seconds(&self, node: usize, stage: u32) -> f64 {
-        cost::compute(self.problem, node, self.stages[stage as usize].tile_rows.unwrap_or(1))
-    }
-
-    /// What each stage has to do. A value that rows share moves during a stage beside its own.
-    pub(crate) fn loads(&self) -> Vec<Load> {
-        let mut loads = vec![Load::default(); self.stages.len()];
-        for (load, stage) in loads.iter_mut().zip(0u32..) {
-            let calls = &self.calls[self.starts[stage as usize]..self.starts[stage as usize + 1]];
-            load.compute = calls.iter().map(|call| self.compute_seconds(call.node, stage)).sum();
-        }
-        for stay in &self.stays {
-            let mut charge = |own: u32, beside: u32| {
-                let stage = if self.problem.is_batched(stay.value) { own } else { beside };
-                loads[stage as usize].transfer += self.transfer_seconds(stay.value, own);
-            };
-            if let Arrival::Loaded(start) = stay.arrival {
-                charge(stay.first(), start);
-            }
-            if let Some(store) = stay.store {
-                charge(store.stage, store.until);
-            }
-        }
-        loads
-    }
-
-    pub(crate) fn seconds(&self, loads: &[Load]) -> f64 {
-        let stages = loads.iter().zip(self.stages);
-        stages.map(|(load, stage)| load.seconds(stage.tiles, self.lookahead)).sum()
-    }
-}
-
-/// The room that a state takes if it never leaves.
-pub(crate) fn resident_size(problem: &Problem, id: StateId) -> u64 {
-    problem.state_bytes(id).next_multiple_of(LINE)
-}
-
-fn is_moved(stay: &Stay) -> bool {
-    stay.is_loaded() || stay.store.is_some()
-}
-
-fn alignment(stay: &Stay, bytes: u64) -> u64 {
-    if is_moved(stay) && bytes >= PAGE { PAGE } else { LINE }
 }
