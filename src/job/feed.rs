@@ -8,9 +8,10 @@ use tightfit_runtime::Feed;
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
-/// Takes one sample's values of one output: the data, the output, the sample, the values.
+/// Takes the next values of one output: the data, the output, the batch's first sample, how many
+/// values of the batch came before, and the values.
 pub(crate) type Sink<'a> =
-    &'a mut (dyn FnMut(&dyn Dataset, usize, usize, &[f32]) -> Outcome + Send);
+    &'a mut (dyn FnMut(&dyn Dataset, usize, usize, usize, &[f32]) -> Outcome + Send);
 
 /// How one pass goes through the data. The default is in order, without augmentation.
 #[derive(Clone, Copy, Default)]
@@ -42,11 +43,8 @@ impl Feed for SampleFeed<'_> {
         Ok(())
     }
 
-    fn write(&mut self, column: usize, rows: Range<usize>, values: &[f32]) -> Outcome {
+    fn write(&mut self, column: usize, offset: usize, values: &[f32]) -> Outcome {
         let Some(sink) = &mut self.sink else { return Ok(()) };
-        let mut each = values.chunks_exact(values.len() / rows.len()).zip(rows);
-        each.try_for_each(|(values, row)| {
-            sink(self.data, column, self.positions.start + row, values)
-        })
+        sink(self.data, column, self.positions.start, offset, values)
     }
 }

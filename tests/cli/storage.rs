@@ -1,4 +1,4 @@
-//! Weights that stream from their file, and files that go wrong under a run.
+//! Weights and outputs that stream, and files that go wrong under a run.
 
 use std::fs::{self, File};
 use std::ops::ControlFlow;
@@ -86,4 +86,22 @@ fn frozen_weights_stream_without_swap_and_change_no_result() {
         workspace.json(&format!("{run} {tight}"))["results"],
         workspace.json(run)["results"]
     );
+}
+
+#[test]
+fn a_large_output_is_saved_whole_and_printed_as_its_range() {
+    let workspace = Workspace::new();
+    workspace.samples("two.npz", 2, |_, _| {});
+    let (len, run) = (270_000, "run model.onnx --input two.npz --classes 270000");
+    workspace.text(&format!("{run} --output out.npy"));
+    let (file, results) = (workspace.read("out.npy"), workspace.json(run)["results"].take());
+    let saved: Vec<f32> =
+        file[128..].as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+    assert_eq!((saved.len(), results.as_array().unwrap().len()), (2 * len, 2));
+    for (values, result) in saved.chunks(len).zip(results.as_array().unwrap()) {
+        let [min, max] = ["min", "max"].map(|key| result[key].as_f64().unwrap() as f32);
+        assert_eq!(values.iter().copied().reduce(f32::min), Some(min));
+        assert_eq!(values.iter().copied().reduce(f32::max), Some(max));
+        assert_eq!(values[result["argmax"].as_u64().unwrap() as usize], max);
+    }
 }

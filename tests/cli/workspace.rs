@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use tightfit_data::NpzWriter;
+use tightfit_data::{ArraySpec, NpzWriter};
 
 pub const PIXELS: usize = 28 * 28;
 
@@ -39,11 +39,17 @@ impl Workspace {
     }
 
     pub fn arrays(&self, name: &str, arrays: &[(&str, &[usize], &[f32])]) {
-        let shapes: Vec<_> =
-            arrays.iter().map(|(name, shape, _)| (name.to_string(), shape.to_vec())).collect();
-        let mut writer = NpzWriter::create(&self.path(name), &shapes, self.0.path()).unwrap();
+        let shapes: Vec<_> = arrays
+            .iter()
+            .map(|(name, shape, _)| ArraySpec {
+                name: name.to_string(),
+                shape: shape.to_vec(),
+                lanes: 1,
+            })
+            .collect();
+        let mut writer = NpzWriter::create(&self.path(name), &shapes).unwrap();
         for (index, (.., values)) in arrays.iter().enumerate() {
-            writer.append(index, values).unwrap();
+            writer.write(index, 0, 0, values).unwrap();
         }
         writer.finish().unwrap();
     }

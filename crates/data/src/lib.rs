@@ -19,7 +19,7 @@ mod shuffle;
 mod source;
 mod store;
 
-pub use array::NpzWriter;
+pub use array::{ArraySpec, NpzWriter};
 pub use dataset::{Column, Dataset};
 pub use error::DataError;
 pub use needs::Needs;

@@ -6,6 +6,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::buffer::Buffer;
+use crate::unaligned::Unaligned;
 use crate::uncached::{Access, Uncached};
 use crate::{BUFFER_BYTES, failed, invalid, os, seek_target};
 
@@ -22,7 +23,7 @@ pub struct AtomicFile {
     position: u64,
     /// Mirrors the file from `window_start`, which is a multiple of its size.
     window: Buffer,
-    window_start: u64,
+    window_start: Option<u64>,
     window_changed: bool,
 }
 
@@ -43,9 +44,25 @@ impl AtomicFile {
             len: 0,
             position: 0,
             window,
-            window_start: 0,
+            window_start: Some(0),
             window_changed: false,
         })
+    }
+
+    /// Claims room for `len` bytes where the file system can, so that a full disk shows now.
+    pub fn reserve(&mut self, len: u64) -> io::Result<()> {
+        let failed = |cause| failed(&format!("reserve {len} bytes for"), &self.target, cause);
+        self.file.reserve(len).map(drop).map_err(failed)
+    }
+
+    /// Writes at once, and only the blocks that `bytes` touch. [`Write`]'s position stays.
+    pub fn write_all_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.flush()?;
+        self.window_start = None;
+        (Unaligned { file: &mut self.file, bounce: &mut self.window }.write(bytes, offset))
+            .map_err(|cause| failed("write", &self.target, cause))?;
+        self.len = self.len.max(offset + bytes.len() as u64);
+        Ok(())
     }
 
     /// Makes the contents durable and puts them in the target's place.
@@ -79,10 +96,10 @@ impl AtomicFile {
     }
 
     fn store_window(&mut self) -> io::Result<()> {
-        if self.window_changed {
-            let used = (self.len - self.window_start).min(BUFFER_BYTES as u64) as usize;
+        if let Some(start) = self.window_start.filter(|_| self.window_changed) {
+            let used = (self.len - start).min(BUFFER_BYTES as u64) as usize;
             let blocks = &self.window[..used.next_multiple_of(self.file.alignment.block)];
-            self.file.write_all_at(blocks, self.window_start)?;
+            self.file.write_all_at(blocks, start)?;
             self.window_changed = false;
         }
         Ok(())
@@ -95,7 +112,7 @@ impl AtomicFile {
         } else {
             self.window.fill(0);
         }
-        self.window_start = start;
+        self.window_start = Some(start);
         Ok(())
     }
 }
@@ -130,7 +147,7 @@ impl Write for AtomicFile {
         }
         let lead = (self.position % BUFFER_BYTES as u64) as usize;
         let start = self.position - lead as u64;
-        if start != self.window_start {
+        if Some(start) != self.window_start {
             self.move_window(start).map_err(|cause| failed("write", &self.target, cause))?;
         }
         let count = bytes.len().min(BUFFER_BYTES - lead);

@@ -15,6 +15,7 @@ mod os;
 mod reader;
 mod scratch;
 mod set;
+mod unaligned;
 mod uncached;
 mod window;
 

@@ -4,14 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::buffer::Buffer;
+use crate::unaligned::Unaligned;
 use crate::uncached::{Access, Uncached};
 use crate::{BUFFER_BYTES, failed, invalid, os};
 
 /// A private file on a disk, with no name, so that it is gone however the process ends.
 ///
-/// Transfers take any offset, length and address. Large ones go straight between the disk and the
-/// caller's memory, and only their edges bounce through a buffer. The exception is a write whose
-/// address and offset are not aligned alike. Bytes never written read as zeros.
+/// Transfers take any offset, length and address. Bytes never written read as zeros.
 pub struct ScratchFile {
     file: Uncached,
     dir: PathBuf,
@@ -40,12 +39,7 @@ impl ScratchFile {
 
     /// Claims the blocks, so that a full disk shows now and not in mid-run.
     fn reserve(&mut self) -> io::Result<()> {
-        // Asked first, because a claim that fails fills the disk for everyone until it does.
-        if let Some(free) = os::free_bytes(&self.file.file).filter(|&free| free < self.len) {
-            let reason = format!("the disk has only {free} bytes free");
-            return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
-        }
-        if self.len > 0 && !os::reserve(&self.file.file, self.len)? {
+        if !self.file.reserve(self.len)? {
             self.bounce.fill(0);
             for offset in (0..self.len).step_by(BUFFER_BYTES) {
                 self.file.write_all_at(&self.bounce, offset)?;
@@ -81,89 +75,24 @@ impl ScratchFile {
 
     /// Fills `out` from `offset`.
     pub fn read_exact_at(&mut self, out: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read(out, offset).map_err(|cause| failed("read the swap file in", &self.dir, cause))
+        let read = match offset.saturating_add(out.len() as u64) <= self.len {
+            true => self.unaligned().read(out, offset),
+            false => Err(io::ErrorKind::UnexpectedEof.into()),
+        };
+        read.map_err(|cause| failed("read the swap file in", &self.dir, cause))
     }
 
     /// Writes `bytes` at `offset`, growing the file if need be.
     pub fn write_all_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.write(bytes, offset)
-            .map_err(|cause| failed("write the swap file in", &self.dir, cause))
-    }
-
-    fn read(&mut self, mut out: &mut [u8], mut offset: u64) -> io::Result<()> {
-        if offset.saturating_add(out.len() as u64) > self.len {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        while !out.is_empty() {
-            let in_place = out.len() > BUFFER_BYTES
-                || self.file.alignment.aligned_len(out, offset) == out.len();
-            let mut count = if in_place { self.file.read_in_place(out, offset)? } else { 0 };
-            if count == 0 {
-                let span = self.span(out.len(), offset);
-                count = span.count;
-                self.file.read_padded_at(&mut self.bounce[..span.len], span.start)?;
-                out[..count].copy_from_slice(&self.bounce[span.lead..][..count]);
-            }
-            out = &mut out[count..];
-            offset += count as u64;
-        }
+        (self.unaligned().write(bytes, offset))
+            .map_err(|cause| failed("write the swap file in", &self.dir, cause))?;
+        self.len = self.len.max(offset + bytes.len() as u64);
         Ok(())
     }
 
-    fn write(&mut self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
-        while !bytes.is_empty() {
-            let mut count = self.file.alignment.aligned_len(bytes, offset);
-            if count > 0 {
-                self.file.write_all_at(&bytes[..count], offset)?;
-            } else {
-                let span = self.span(self.unaligned_len(bytes, offset), offset);
-                count = span.count;
-                self.load_edges(&span)?;
-                self.bounce[span.lead..][..count].copy_from_slice(&bytes[..count]);
-                self.file.write_all_at(&self.bounce[..span.len], span.start)?;
-            }
-            bytes = &bytes[count..];
-            offset += count as u64;
-            self.len = self.len.max(offset);
-        }
-        Ok(())
+    fn unaligned(&mut self) -> Unaligned<'_> {
+        Unaligned { file: &mut self.file, bounce: &mut self.bounce }
     }
-
-    /// How much of a write is to bounce: its edge, if much that is aligned follows.
-    fn unaligned_len(&self, bytes: &[u8], offset: u64) -> usize {
-        let alignment = self.file.alignment;
-        let edge = (alignment.block - alignment.lead(offset)).min(bytes.len());
-        let aligned = alignment.aligned_len(&bytes[edge..], offset + edge as u64);
-        if aligned >= BUFFER_BYTES { edge } else { bytes.len() }
-    }
-
-    fn span(&self, wanted: usize, offset: u64) -> Span {
-        let lead = self.file.alignment.lead(offset);
-        let count = wanted.min(BUFFER_BYTES - lead);
-        let len = (lead + count).next_multiple_of(self.file.alignment.block);
-        Span { start: offset - lead as u64, len, lead, count }
-    }
-
-    /// Reads the blocks that a write covers only in part.
-    fn load_edges(&mut self, span: &Span) -> io::Result<()> {
-        let block = self.file.alignment.block;
-        let last = span.len - block;
-        if span.lead > 0 {
-            self.file.read_padded_at(&mut self.bounce[..block], span.start)?;
-        }
-        if span.lead + span.count < span.len && (last > 0 || span.lead == 0) {
-            self.file.read_padded_at(&mut self.bounce[last..span.len], span.start + last as u64)?;
-        }
-        Ok(())
-    }
-}
-
-/// Whole blocks, `len` bytes from `start`, in which `count` wanted bytes follow `lead` others.
-struct Span {
-    start: u64,
-    len: usize,
-    lead: usize,
-    count: usize,
 }
 
 fn nameless_file(dir: &Path) -> io::Result<std::fs::File> {

@@ -106,6 +106,16 @@ impl Uncached {
         Ok(())
     }
 
+    /// Claims the blocks for `len` bytes, or tells that the file system cannot.
+    pub fn reserve(&self, len: u64) -> io::Result<bool> {
+        // Asked first, because a claim that fails fills the disk for everyone until it does.
+        if let Some(free) = os::free_bytes(&self.file).filter(|&free| free < len) {
+            let reason = format!("the disk has only {free} bytes free");
+            return Err(io::Error::new(io::ErrorKind::StorageFull, reason));
+        }
+        Ok(len == 0 || os::reserve(&self.file, len)?)
+    }
+
     pub fn write_back(&mut self) -> io::Result<()> {
         self.dirty_bytes = 0;
         os::write_back(&self.file)

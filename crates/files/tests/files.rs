@@ -165,7 +165,12 @@ fn atomic_file_holds_what_was_written_wherever() {
             }
             let len = awkward(&mut rng, 2 * BUFFER_BYTES).max(1);
             let bytes = noise(&mut rng, len);
-            file.write_all(&bytes).unwrap();
+            if rng.bool() {
+                file.write_all(&bytes).unwrap();
+            } else {
+                file.write_all_at(&bytes, expected.position()).unwrap();
+                file.seek_relative(len as i64).unwrap();
+            }
             expected.write_all(&bytes).unwrap();
         }
         file.commit().unwrap();

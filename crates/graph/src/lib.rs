@@ -32,7 +32,7 @@ pub use loss::{CrossEntropy, Loss, Totals};
 pub use ops::{BatchNorm, PadMode, Sliding};
 pub use optimizer::{Accumulated, Optimizer, Rule};
 pub use state::{Encoding, Init, Role, State, StateId, States};
-pub use tensor::Tensor;
+pub use tensor::{Interleaving, Tensor};
 pub use tightfit_kernels::{Binary, FoldKind, Unary};
 
 /// Operands that an operator cannot take. The importer adds the name of the node.

@@ -18,6 +18,15 @@ pub struct Tensor {
     pub(crate) strides: Vec<usize>,
 }
 
+/// How a tensor is stored as `[.., pixels, channels]` when it is seen as `[.., channels, pixels]`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interleaving {
+    /// The extent of the axes that are stored innermost.
+    pub channels: usize,
+    /// The extent of the axes that are seen innermost.
+    pub pixels: usize,
+}
+
 impl Tensor {
     /// A view whose axes are stored in `order`, outermost first.
     pub(crate) fn stored(value: ValueId, shape: &[usize], order: &[usize]) -> Self {
@@ -60,6 +69,23 @@ impl Tensor {
         })
     }
 
+    /// The view whose row-major order is the order in which this one is stored.
+    pub fn as_stored(&self) -> Self {
+        self.transpose(&self.order()).expect("it is an order of the axes")
+    }
+
+    /// How it is stored, if that is row-major except that two groups of axes change places.
+    pub fn interleaving(&self) -> Option<Interleaving> {
+        match self.runs()[..] {
+            [(channels, 1), (pixels, stride)] | [_, (channels, 1), (pixels, stride)]
+                if stride == channels =>
+            {
+                Some(Interleaving { channels, pixels })
+            }
+            _ => None,
+        }
+    }
+
     /// The axes as stored, outermost first.
     pub(crate) fn order(&self) -> Vec<usize> {
         let mut order = row_major(self.rank());
@@ -86,9 +112,8 @@ impl Tensor {
         std::iter::repeat_n(0, rank - self.rank()).chain(own).collect()
     }
 
-    /// The same elements under another shape, if no data has to move.
-    pub(crate) fn view(&self, shape: &[usize]) -> Option<Self> {
-        // Runs of axes that are contiguous, as (extent, stride), innermost last.
+    /// Runs of axes that are contiguous, as (extent, stride), innermost last.
+    fn runs(&self) -> Vec<(usize, usize)> {
         let mut runs: Vec<(usize, usize)> = Vec::new();
         for (&extent, &stride) in self.shape.iter().zip(&self.strides).filter(|(n, _)| **n > 1) {
             match runs.last_mut() {
@@ -96,6 +121,12 @@ impl Tensor {
                 _ => runs.push((extent, stride)),
             }
         }
+        runs
+    }
+
+    /// The same elements under another shape, if no data has to move.
+    pub(crate) fn view(&self, shape: &[usize]) -> Option<Self> {
+        let mut runs = self.runs();
         let mut strides = vec![0; shape.len()];
         let (mut left, mut stride) = (1, 1);
         for (axis, &extent) in shape.iter().enumerate().rev() {

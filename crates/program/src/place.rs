@@ -19,7 +19,7 @@ pub enum Space {
     Model,
     /// A column of this batch's samples. It can be read any number of times.
     Input(u16),
-    /// A column of this batch's results. Each row is written once, in order.
+    /// A column of this batch's results. Each byte is written once, in order.
     Output(u16),
 }
 

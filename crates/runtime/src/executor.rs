@@ -24,11 +24,11 @@ pub trait Feed: Send {
         out: &mut [f32],
     ) -> Result<(), Box<dyn Error + Send + Sync>>;
 
-    /// Takes the next rows of an output column.
+    /// Takes the next values of an output column, which follow `offset` others in this batch.
     fn write(
         &mut self,
         column: usize,
-        rows: Range<usize>,
+        offset: usize,
         values: &[f32],
     ) -> Result<(), Box<dyn Error + Send + Sync>>;
 }

@@ -110,7 +110,8 @@ impl Shared {
         match to.space {
             Space::Disk => lock(&self.storage).write(tensor, to.start, source),
             Space::Output(column) => {
-                feed.write(column.into(), rows, source).map_err(RunError::Feed)
+                let offset = (to.start / size_of::<f32>() as u64) as usize;
+                feed.write(column.into(), offset, source).map_err(RunError::Feed)
             }
             Space::Host | Space::Model | Space::Input(_) => Err(BadOperands.into()),
         }

@@ -1,5 +1,7 @@
 //! `tightfit run`.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use tightfit::{Data, Output, Result};
 
@@ -15,9 +17,42 @@ struct Item<'a> {
     source: String,
     output: &'a str,
     shape: &'a [usize],
-    values: &'a [f32],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    top: Vec<Guess<'a>>,
+    #[serde(flatten)]
+    contents: Contents<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Contents<'a> {
+    Whole {
+        values: &'a [f32],
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        top: Vec<Guess<'a>>,
+    },
+    /// Of an output that is too large to arrive whole.
+    Summary(Extremes),
+}
+
+/// These do not depend on the order in which values arrive, as a sum would.
+#[derive(Clone, Copy, Serialize)]
+struct Extremes {
+    min: f32,
+    max: f32,
+    /// The first place of `max`, in row-major order.
+    argmax: usize,
+}
+
+impl Extremes {
+    fn of(output: &Output) -> Option<Self> {
+        let each = output.values.iter().zip(output.offset..);
+        each.map(|(&value, argmax)| Self { min: value, max: value, argmax }).reduce(Self::merge)
+    }
+
+    fn merge(self, other: Self) -> Self {
+        let wins = self.max.total_cmp(&other.max).then(other.argmax.cmp(&self.argmax)).is_gt();
+        let min = std::cmp::min_by(self.min, other.min, f32::total_cmp);
+        Self { min, ..if wins { self } else { other } }
+    }
 }
 
 #[derive(Serialize)]
@@ -32,6 +67,7 @@ struct Guess<'a> {
 }
 
 pub fn run(arguments: &Run, console: &mut Console) -> Result<()> {
+    let mut unfinished: HashMap<String, Extremes> = HashMap::new();
     let ran = tightfit::run(
         &arguments.model.settings(),
         Data::files(&arguments.input),
@@ -43,8 +79,18 @@ pub fn run(arguments: &Run, console: &mut Console) -> Result<()> {
                 return Ok(());
             }
             let Output { sample, name, shape, values, .. } = output;
-            let top = guesses(&output, arguments.top);
-            let item = Item { sample, source: output.source(), output: name, shape, values, top };
+            let contents = if values.len() == shape.iter().product::<usize>() {
+                Contents::Whole { values, top: guesses(&output, arguments.top) }
+            } else {
+                let Some(run) = Extremes::of(&output) else { return Ok(()) };
+                let all = unfinished.remove(name).map_or(run, |before| before.merge(run));
+                if !output.last {
+                    unfinished.insert(name.into(), all);
+                    return Ok(());
+                }
+                Contents::Summary(all)
+            };
+            let item = Item { sample, source: output.source(), output: name, shape, contents };
             console.item(&item, || describe(&item, output.classes.is_some()))
         },
     )?;
@@ -94,7 +140,15 @@ fn guesses<'a>(output: &Output<'a>, count: usize) -> Vec<Guess<'a>> {
 }
 
 fn describe(item: &Item, named: bool) -> String {
-    let Item { source, output, shape, values, top, .. } = item;
+    let Item { source, output, shape, contents, .. } = item;
+    let (values, top) = match contents {
+        Contents::Whole { values, top } => (values, top),
+        Contents::Summary(Extremes { min, max, .. }) => {
+            return format!(
+                "{source}: {output} {shape:?} from {min} to {max} (--output saves all)"
+            );
+        }
+    };
     if top.is_empty() || (!named && values.len() <= SHOWN) {
         let more = if values.len() > SHOWN { " ... (--output saves all)" } else { "" };
         return format!(

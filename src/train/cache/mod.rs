@@ -66,8 +66,9 @@ impl Extraction {
         let mut session = Session::start(fitted, seed)?;
         for (index, mut store) in stores.into_iter().enumerate() {
             let data = &mut *sets[index];
-            let sink: Sink =
-                &mut |_, feature, sample, values| Ok(store.write(sample, feature, values)?);
+            let sink: Sink = &mut |_, feature, sample, offset, values| {
+                Ok(store.write(sample, feature, offset, values)?)
+            };
             for positions in session.batches(data.samples(), 0) {
                 done += positions.len();
                 let order = Order::default();

@@ -75,22 +75,33 @@ impl Store {
         Ok(Self { layout, backing })
     }
 
+    /// Takes the next values of a feature, `offset` floats after the start of a sample's.
     pub(super) fn write(
         &mut self,
-        sample: usize,
+        first_sample: usize,
         feature: usize,
-        values: &[f32],
+        mut offset: usize,
+        mut values: &[f32],
     ) -> io::Result<()> {
-        let (layout, values) = (&self.layout, bytemuck::cast_slice(values));
-        match &mut self.backing {
-            Backing::Memory(bytes) => {
-                let offset = layout.offset(sample, feature, false) as usize;
-                bytes[offset..][..values.len()].copy_from_slice(values);
+        let (layout, len) = (&self.layout, self.layout.lens[feature]);
+        while !values.is_empty() {
+            let (sample, start) = (first_sample + offset / len, offset % len);
+            let (run, rest) = values.split_at(values.len().min(len - start));
+            let at = |on_disk| layout.offset(sample, feature, on_disk) + 4 * start as u64;
+            let run_bytes = bytemuck::cast_slice(run);
+            match &mut self.backing {
+                Backing::Memory(bytes) => {
+                    bytes[at(false) as usize..][..run_bytes.len()].copy_from_slice(run_bytes);
+                }
+                Backing::Disk { file, checksums } => {
+                    let checksum = &mut checksums[layout.index(sample, feature)];
+                    let mut hasher = crc32fast::Hasher::new_with_initial(*checksum);
+                    hasher.update(run_bytes);
+                    *checksum = hasher.finalize();
+                    file.write_all_at(run_bytes, at(true))?;
+                }
             }
-            Backing::Disk { file, checksums } => {
-                checksums[layout.index(sample, feature)] = crc32fast::hash(values);
-                file.write_all_at(values, layout.offset(sample, feature, true))?;
-            }
+            (offset, values) = (offset + run.len(), rest);
         }
         Ok(())
     }
@@ -173,7 +184,12 @@ mod tests {
         let places = || (0..3).flat_map(|sample| [(sample, 0), (sample, 1)]);
         for dir in [None, Some(Path::new(dir))] {
             let mut store = Store::reserve(layout.clone(), dir).unwrap();
-            places().for_each(|(s, f)| store.write(s, f, &values(s, f)).unwrap());
+            for feature in 0..2 {
+                let column: Vec<f32> = (0..3).flat_map(|sample| values(sample, feature)).collect();
+                for (index, piece) in column.chunks(1100).enumerate() {
+                    store.write(0, feature, 1100 * index, piece).unwrap();
+                }
+            }
             for (sample, feature) in places() {
                 let mut out = vec![0.0; layout.lens[feature]];
                 store.read(sample, feature, &mut out).unwrap();

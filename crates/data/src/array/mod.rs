@@ -22,7 +22,7 @@ pub(crate) use npz::Archive;
 pub(crate) use stream::{MAX_INFLATION, STREAMING_BYTES};
 use stream::{Packing, Region, Stream};
 pub(crate) use table::{Group, Table, join_labels};
-pub use writer::NpzWriter;
+pub use writer::{ArraySpec, NpzWriter};
 
 use crate::DataError;
 

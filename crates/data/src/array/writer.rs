@@ -1,181 +1,200 @@
 //! Streaming float32 arrays into an `.npz` or `.npy` file.
 
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use tightfit_files::{AtomicFile, ScratchFile};
+use crc32fast::Hasher;
+use tightfit_files::{AtomicFile, BUFFER_BYTES};
 
 use super::npy;
 use super::zip::{Directory, Member, STORED};
 use crate::DataError;
 
-const CHUNK_BYTES: usize = 32 << 10;
+const LANE_BYTES: usize = 32 << 10;
 
-/// Writes arrays whose shapes are known beforehand. The file appears only when it is finished.
-///
-/// The first array goes straight to the file. Others wait in a scratch file, since alternating
-/// between distant places would rewrite a whole buffer for each append.
+/// An array that is to be written.
+pub struct ArraySpec {
+    /// Its name in an archive.
+    pub name: String,
+    /// Its full shape.
+    pub shape: Vec<usize>,
+    /// At how many places it is written by turns. Each has a buffer.
+    pub lanes: usize,
+}
+
+/// Writes arrays whose shapes are known beforehand, in any order, each value straight to its
+/// final place. The file appears only when it is finished.
 pub struct NpzWriter {
     path: PathBuf,
     file: AtomicFile,
     is_archive: bool,
-    spool: Option<ScratchFile>,
     arrays: Vec<Pending>,
 }
 
 struct Pending {
-    name: String,
+    /// Its checksum covers what has reached the file.
+    member: Member,
     header: Vec<u8>,
-    crc: crc32fast::Hasher,
-    bytes: u64,
-    written_bytes: u64,
-    /// Gathers small appends, which would each cost a transfer.
-    chunk: Vec<u8>,
-    spool_start: u64,
+    /// Where its values start and end in the file.
+    start: u64,
+    end: u64,
+    missing: u64,
+    lanes: Box<[Lane]>,
 }
 
-impl Pending {
-    fn missing_values(&self) -> u64 {
-        (self.bytes - self.written_bytes - self.chunk.len() as u64) / 4
-    }
-
-    fn member(&self, offset: u64) -> Member {
-        let len = self.header.len() as u64 + self.bytes;
-        let (name, crc) = (format!("{}.npy", self.name), self.crc.clone().finalize());
-        Member { name, method: STORED, encrypted: false, crc, len, packed_len: len, offset }
-    }
+/// Gathers runs that follow one another, which would each cost a transfer.
+struct Lane {
+    /// Where `bytes` belong in the file.
+    offset: u64,
+    bytes: Vec<u8>,
 }
 
 impl NpzWriter {
-    /// A bound on the heap that writing `arrays` arrays takes, given names of up to 1 KiB.
-    pub fn heap_bytes(arrays: usize) -> u64 {
-        (arrays.clamp(1, 2) * tightfit_files::HEAP_BYTES + arrays * (CHUNK_BYTES + (8 << 10)))
-            as u64
+    /// A bound on the heap for `arrays` arrays with `lanes` in all, given names of up to 1 KiB.
+    pub fn heap_bytes(arrays: usize, lanes: usize) -> u64 {
+        (tightfit_files::HEAP_BYTES + arrays * (8 << 10) + lanes * (LANE_BYTES + 64)) as u64
     }
 
-    /// Starts a file of `arrays`, each a name and a full shape. A path that ends in `.npy` takes
-    /// one array and gets that format. `scratch_dir` is used only for two or more.
-    pub fn create(
-        path: &Path,
-        arrays: &[(String, Vec<usize>)],
-        scratch_dir: &Path,
-    ) -> Result<Self, DataError> {
+    /// Starts a file and reserves its space. A path that ends in `.npy` takes one array and gets
+    /// that format.
+    pub fn create(path: &Path, arrays: &[ArraySpec]) -> Result<Self, DataError> {
         let refuse = |why: &str| DataError::bad(format!("cannot write {}: {why}", path.display()));
         let is_archive = !path.extension().is_some_and(|end| end.eq_ignore_ascii_case("npy"));
         if !is_archive && arrays.len() != 1 {
             let count = arrays.len();
             return Err(refuse(&format!(".npy holds one array, not {count}; name an .npz file")));
         }
-        let mut pending: Vec<Pending> = Vec::with_capacity(arrays.len());
-        let mut spooled = 0u64;
-        for (name, shape) in arrays {
-            if name.len() > usize::from(u16::MAX) - 4 || pending.iter().any(|p| p.name == *name) {
+        let (mut pending, mut end) = (Vec::with_capacity(arrays.len()), 0);
+        for (index, spec @ ArraySpec { name, .. }) in arrays.iter().enumerate() {
+            let repeated = arrays[..index].iter().any(|earlier| earlier.name == *name);
+            if name.len() > usize::from(u16::MAX) - 4 || repeated {
                 return Err(refuse(&format!("the name '{name:.200}' is repeated or too long")));
             }
-            let bytes = (shape.iter().try_fold(4u64, |bytes, &e| bytes.checked_mul(e as u64)))
+            let array = Pending::new(spec, end, is_archive)
                 .ok_or_else(|| refuse(&format!("'{name}' is too large")))?;
-            let header = npy::f32_header(shape);
-            let mut crc = crc32fast::Hasher::new();
-            crc.update(&header);
-            let (name, chunk, spool_start) =
-                (name.clone(), Vec::with_capacity(CHUNK_BYTES), spooled);
-            spooled = spooled.saturating_add(if pending.is_empty() { 0 } else { bytes });
-            pending.push(Pending {
-                name,
-                header,
-                crc,
-                bytes,
-                written_bytes: 0,
-                chunk,
-                spool_start,
-            });
+            end = array.end;
+            pending.push(array);
         }
-
         let mut file = AtomicFile::create(path)?;
-        let spool = (spooled > 0).then(|| ScratchFile::create(scratch_dir, spooled)).transpose()?;
-        if let Some(first) = pending.first() {
-            if is_archive {
-                file.write_all(&first.member(0).local_record())?;
-            }
-            file.write_all(&first.header)?;
-        }
-        Ok(Self { path: path.into(), file, is_archive, spool, arrays: pending })
+        file.reserve(end)?;
+        Ok(Self { path: path.into(), file, is_archive, arrays: pending })
     }
 
-    /// Adds the next values of an array, by its place in the list. Never allocates.
-    pub fn append(&mut self, array: usize, mut values: &[f32]) -> Result<(), DataError> {
-        if self.arrays.get(array).is_none_or(|p| p.missing_values() < values.len() as u64) {
+    /// Writes an array's values from element `first` on. Each must be written once.
+    ///
+    /// This is fast if it carries on from the lane's last write. It never allocates.
+    pub fn write(
+        &mut self,
+        array: usize,
+        lane: usize,
+        first: u64,
+        values: &[f32],
+    ) -> Result<(), DataError> {
+        const { assert!(cfg!(target_endian = "little"), "floats are stored as they are in memory") };
+        let (pending, len) = (&mut self.arrays[array], values.len() as u64);
+        if len > pending.missing || first.saturating_add(len) > (pending.end - pending.start) / 4 {
             let path = self.path.display();
             return Err(DataError::failed(format!("too many values for array {array} of {path}")));
         }
-        while !values.is_empty() {
-            let pending = &mut self.arrays[array];
-            let room = (CHUNK_BYTES - pending.chunk.len()) / 4;
-            let (now, later) = values.split_at(room.min(values.len()));
-            pending.chunk.extend(now.iter().flat_map(|value| value.to_le_bytes()));
-            if now.len() == room || pending.missing_values() == 0 {
-                self.write_chunk(array)?;
-            }
-            values = later;
-        }
-        Ok(())
-    }
-
-    fn write_chunk(&mut self, array: usize) -> io::Result<()> {
-        let Pending { chunk, crc, written_bytes, spool_start, .. } = &mut self.arrays[array];
-        match &mut self.spool {
-            Some(spool) if array > 0 => spool.write_all_at(chunk, *spool_start + *written_bytes)?,
-            _ => self.file.write_all(chunk)?,
-        }
-        crc.update(chunk);
-        *written_bytes += chunk.len() as u64;
-        chunk.clear();
-        Ok(())
+        pending.missing -= len;
+        let offset = pending.start + 4 * first;
+        Ok(pending.write(&mut self.file, lane, offset, bytemuck::cast_slice(values))?)
     }
 
     /// Checks that every array is complete, and puts the file in place.
     pub fn finish(mut self) -> Result<(), DataError> {
-        if let Some(short) = self.arrays.iter().find(|array| array.written_bytes < array.bytes) {
+        if let Some(short) = self.arrays.iter().find(|array| array.missing > 0) {
             return Err(DataError::failed(format!(
                 "array '{}' of {} lacks {} of its {} values",
-                short.name,
+                short.member.name,
                 self.path.display(),
-                short.missing_values(),
-                short.bytes / 4
+                short.missing,
+                (short.end - short.start) / 4
             )));
         }
+        for array in &mut self.arrays {
+            (0..array.lanes.len()).try_for_each(|lane| array.flush(&mut self.file, lane))?;
+            let record = if self.is_archive { array.member.local_record() } else { Vec::new() };
+            self.file.write_all_at(&[&record[..], &array.header].concat(), array.member.offset)?;
+        }
         if self.is_archive {
-            self.complete_archive()?;
+            let start = self.arrays.last().map_or(0, |last| last.end);
+            let mut records: Vec<u8> =
+                self.arrays.iter().flat_map(|array| array.member.central_record()).collect();
+            let directory = Directory { start, members: self.arrays.len() as u64 };
+            records.extend(directory.end_records(records.len() as u64));
+            self.file.write_all_at(&records, start)?;
         }
         Ok(self.file.commit()?)
     }
+}
 
-    fn complete_archive(&mut self) -> io::Result<()> {
-        let mut members = Vec::with_capacity(self.arrays.len());
-        members.extend(self.arrays.first().map(|first| first.member(0)));
-        for array in self.arrays.iter_mut().skip(1) {
-            let member = array.member(self.file.stream_position()?);
-            self.file.write_all(&member.local_record())?;
-            self.file.write_all(&array.header)?;
-            members.push(member);
-            let Some(spool) = &mut self.spool else { continue };
-            for done in (0..array.bytes).step_by(CHUNK_BYTES) {
-                array.chunk.resize((array.bytes - done).min(CHUNK_BYTES as u64) as usize, 0);
-                spool.read_exact_at(&mut array.chunk, array.spool_start + done)?;
-                self.file.write_all(&array.chunk)?;
-            }
-        }
-
-        let directory =
-            Directory { start: self.file.stream_position()?, members: members.len() as u64 };
-        for member in &members {
-            self.file.write_all(&member.central_record())?;
-        }
-        let len = self.file.stream_position()? - directory.start;
-        self.file.write_all(&directory.end_records(len))?;
-
-        // The first record was written before its checksum was known.
-        self.file.seek(SeekFrom::Start(0))?;
-        members.first().map_or(Ok(()), |first| self.file.write_all(&first.local_record()))
+impl Pending {
+    /// An array whose records start at `offset`; None if it is too large.
+    fn new(spec: &ArraySpec, offset: u64, is_archive: bool) -> Option<Self> {
+        let bytes = spec.shape.iter().try_fold(4u64, |bytes, &e| bytes.checked_mul(e as u64))?;
+        let header = npy::f32_header(&spec.shape);
+        let len = bytes.checked_add(header.len() as u64)?;
+        let (name, crc) = (format!("{}.npy", spec.name), crc_share(&header, bytes));
+        let member =
+            Member { name, method: STORED, encrypted: false, crc, len, packed_len: len, offset };
+        let record = if is_archive { member.local_record().len() as u64 } else { 0 };
+        let end = offset.checked_add(record)?.checked_add(len)?;
+        let lane = |_| Lane { offset: 0, bytes: Vec::with_capacity(LANE_BYTES) };
+        let lanes = (0..spec.lanes).map(lane).collect();
+        Some(Self { member, header, start: end - bytes, end, missing: bytes / 4, lanes })
     }
+
+    /// Transfers end at multiples of a lane's size, so that few share a block.
+    fn write(
+        &mut self,
+        file: &mut AtomicFile,
+        index: usize,
+        mut offset: u64,
+        mut bytes: &[u8],
+    ) -> io::Result<()> {
+        let lane = &self.lanes[index];
+        if lane.offset + lane.bytes.len() as u64 != offset {
+            self.flush(file, index)?;
+        }
+        while !bytes.is_empty() {
+            let lead = (offset % LANE_BYTES as u64) as usize;
+            let mut count = bytes.len().min(LANE_BYTES - lead);
+            if lead == 0 && bytes.len() >= BUFFER_BYTES {
+                count = bytes.len() - bytes.len() % LANE_BYTES;
+                self.member.crc ^= crc_share(&bytes[..count], self.end - offset - count as u64);
+                file.write_all_at(&bytes[..count], offset)?;
+            } else {
+                let lane = &mut self.lanes[index];
+                lane.offset = offset - lane.bytes.len() as u64;
+                lane.bytes.extend_from_slice(&bytes[..count]);
+                if lead + count == LANE_BYTES {
+                    self.flush(file, index)?;
+                }
+            }
+            bytes = &bytes[count..];
+            offset += count as u64;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, file: &mut AtomicFile, index: usize) -> io::Result<()> {
+        let Lane { offset, bytes } = &mut self.lanes[index];
+        if !bytes.is_empty() {
+            self.member.crc ^= crc_share(bytes, self.end - *offset - bytes.len() as u64);
+            file.write_all_at(bytes, *offset)?;
+            bytes.clear();
+        }
+        Ok(())
+    }
+}
+
+/// The share of a message's CRC that is due to `part`, after which `following` bytes come.
+///
+/// A CRC is linear: it is the XOR of the shares of any parts that cover the message once.
+fn crc_share(part: &[u8], following: u64) -> u32 {
+    let mut share = Hasher::new();
+    share.update(part);
+    share.combine(&Hasher::new_with_initial_len(0, following));
+    share.finalize()
 }

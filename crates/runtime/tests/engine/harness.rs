@@ -61,7 +61,7 @@ impl Feed for Columns {
     fn write(
         &mut self,
         column: usize,
-        _: Range<usize>,
+        _: usize,
         values: &[f32],
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         self.outputs.resize(self.outputs.len().max(column + 1), Vec::new());

@@ -1,5 +1,7 @@
 //! Computing a model's outputs.
 
+mod port;
+
 use std::io;
 use std::path::Path;
 
@@ -8,10 +10,10 @@ use tightfit_data::{Augmentation, Dataset, NpzWriter};
 use tightfit_graph::{Builder, Graph, States};
 use tightfit_runtime::memory;
 
+use self::port::{Port, Run};
 use crate::error::require;
 use crate::job::{
-    Blueprint, Duty, FILE_BYTES, Fitted, Modes, Network, Opened, Order, SampleFeed, Session,
-    Shapes, Sink, Wanted,
+    Blueprint, Duty, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted,
 };
 use crate::{Data, Images, Model, Resources, Result};
 
@@ -31,7 +33,10 @@ impl Default for Inference {
     }
 }
 
-/// One sample's values of one output.
+/// One sample's values of one output, or a run of them.
+///
+/// An output of up to [`Output::MAX_RUN`] values arrives whole. A larger one is never held whole:
+/// it arrives in several runs, in no set order, that together give each value once.
 #[non_exhaustive]
 pub struct Output<'a> {
     /// The sample's place in the data.
@@ -40,8 +45,12 @@ pub struct Output<'a> {
     pub name: &'a str,
     /// Its shape, without the batch axis.
     pub shape: &'a [usize],
-    /// Its values, in row-major order.
+    /// Some or all of its values, in row-major order.
     pub values: &'a [f32],
+    /// The index of the first of them, in that order.
+    pub offset: usize,
+    /// Whether they complete this output of this sample.
+    pub last: bool,
     /// Whether they come from a Softmax or Sigmoid.
     pub probabilities: bool,
     /// The names of the classes that the first output was trained on, if they are known.
@@ -50,6 +59,9 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// The most values that arrive at once, which take 1 MiB.
+    pub const MAX_RUN: usize = 1 << 18;
+
     /// Where the sample came from: an image's path, or its place in an array.
     pub fn source(&self) -> String {
         self.data.describe(self.sample)
@@ -68,12 +80,6 @@ pub struct Ran {
     pub warnings: Vec<String>,
 }
 
-struct Port {
-    name: String,
-    shape: Vec<usize>,
-    probabilities: bool,
-}
-
 /// A model's inference graph.
 pub(crate) struct Forward {
     graph: Graph,
@@ -87,14 +93,7 @@ impl Forward {
         let mut builder = Builder::new(&mut states);
         let outputs = network.build(&mut builder, shapes, Modes::INFERENCE)?;
         builder.begin_layer("output", "Output");
-        let port = |(name, tensor)| {
-            builder.output(&tensor);
-            Port {
-                name,
-                shape: tensor.shape().to_vec(),
-                probabilities: builder.is_probability(&tensor),
-            }
-        };
+        let port = |(name, tensor)| Port::new(&mut builder, name, &tensor);
         let ports = outputs.into_iter().map(port).collect();
         let graph = builder.finish();
         network.overlay_weights(&mut states)?;
@@ -132,7 +131,10 @@ impl Forward {
     ) -> Blueprint<'a> {
         Blueprint {
             network,
-            buffers: NpzWriter::heap_bytes(self.graph.outputs.len()),
+            buffers: NpzWriter::heap_bytes(
+                self.ports.len(),
+                self.ports.iter().map(Port::lanes).sum(),
+            ),
             graphs: vec![self.graph],
             states: self.states,
             batch: data.map_or(batch, |data| batch.min(data.samples)),
@@ -164,34 +166,41 @@ pub fn run(
         model.spare_sources(data.paths(), file)?;
         network.warnings.extend(crate::resources::held_in_memory(file));
     }
-    let (mut forward, data) = Forward::open(&mut network, data, &inference.images)?;
-    let (ports, samples) = (std::mem::take(&mut forward.ports), data.samples);
+    let (forward, data) = Forward::open(&mut network, data, &inference.images)?;
+    let (mut ports, samples) = (forward.ports.clone(), data.samples);
     let mut blueprint = forward.blueprint(&network, Some(&data), inference.batch);
-    blueprint.duty.files.result_bytes = file.map_or(0, |_| file_bytes(&ports, samples));
+    blueprint.duty.files.result_bytes =
+        file.map_or(0, |_| ports.iter().map(|port| port.file_bytes(samples)).sum());
     let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());
     let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
     let batch_axis = (!network.whole || samples > 1).then_some(samples);
-    let mut writer =
-        file.map(|file| create_writer(file, &ports, batch_axis, &fitted)).transpose()?;
+    let arrays: Vec<_> = ports.iter().map(|port| port.array(batch_axis)).collect();
+    let mut writer = file.map(|file| NpzWriter::create(file, &arrays)).transpose()?;
 
     let mut session = Session::start(fitted, 0)?;
     let classes = network.classes.as_deref();
-    let sink: Sink = &mut |data, column, sample, values| {
-        if let Some(writer) = &mut writer {
-            writer.append(column, values)?;
-        }
-        let Port { name, shape, probabilities } = &ports[column];
-        let classes = classes.filter(|_| column == 0);
-        Ok(each(Output {
-            sample,
-            name,
-            shape,
-            values,
-            probabilities: *probabilities,
-            classes,
-            data,
-        })?)
+    let sink: Sink = &mut |data, column, first_sample, offset, values| {
+        ports[column].pass(first_sample, offset, values, &mut |port, run| {
+            let Run { sample, offset, values, lane, last } = run;
+            if let Some(writer) = &mut writer {
+                let first = sample as u64 * port.len() as u64 + offset as u64;
+                writer.write(column, lane, first, values)?;
+            }
+            let (name, shape, probabilities) = (&port.name, &port.shape, port.probabilities);
+            let classes = classes.filter(|_| column == 0);
+            Ok(each(Output {
+                sample,
+                name,
+                shape,
+                values,
+                offset,
+                last,
+                probabilities,
+                classes,
+                data,
+            })?)
+        })
     };
     for positions in session.batches(samples, 0) {
         let feed = SampleFeed {
@@ -204,24 +213,4 @@ pub fn run(
     }
     writer.map(NpzWriter::finish).transpose()?;
     Ok(Ran { samples, peak_rss_bytes: memory::peak_resident(), warnings: network.warnings })
-}
-
-/// A bound on what saving the outputs writes. All but the first pass through a scratch file.
-fn file_bytes(ports: &[Port], samples: usize) -> u64 {
-    let bytes = |port: &Port| 4 * (samples as u64) * port.shape.iter().product::<usize>() as u64;
-    let written = |(index, port)| if index == 0 { bytes(port) } else { 3 * bytes(port) };
-    let rewritten_start = tightfit_files::BUFFER_BYTES as u64;
-    ports.iter().enumerate().map(|port| written(port) + FILE_BYTES).sum::<u64>() + rewritten_start
-}
-
-fn create_writer(
-    file: &Path,
-    ports: &[Port],
-    samples: Option<usize>,
-    fitted: &Fitted,
-) -> Result<NpzWriter> {
-    let array = |port: &Port| (port.name.clone(), [samples.as_slice(), &port.shape].concat());
-    let arrays: Vec<_> = ports.iter().map(array).collect();
-    let scratch = fitted.scratch_dir.clone().unwrap_or_else(std::env::temp_dir);
-    Ok(NpzWriter::create(file, &arrays, &scratch)?)
 }
