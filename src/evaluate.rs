@@ -117,6 +117,7 @@ pub fn evaluate(
         out: None,
         duty: Duty::one_pass(Some(data.samples), batch),
         rereads_data: false,
+        floor: 0,
     };
     let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());

@@ -53,6 +53,8 @@ pub(crate) struct Blueprint<'a> {
     pub duty: Duty,
     /// Whether the first data set is worth keeping in memory that is left over.
     pub rereads_data: bool,
+    /// The minimum of a job that must fit before this one is tried, or 0.
+    pub floor: u64,
 }
 
 /// A job with a plan that is within its budget.
@@ -134,7 +136,7 @@ impl Blueprint<'_> {
             ..Job::new(&self.graphs, &self.states, self.batch as u32)
         };
         let overhead = self.overhead(&job, resources);
-        let smallest = || overhead.peak(&job.smallest());
+        let smallest = || overhead.peak(&job.smallest()).max(self.floor);
         let minimum = (planning.is_some() || resources.memory == Memory::Minimum).then(smallest);
         let budget = match resources.memory {
             Memory::Bytes(bytes) => Some(bytes),

@@ -142,6 +142,7 @@ impl Forward {
             out: None,
             duty: Duty::one_pass(data.map(|data| data.samples), batch),
             rereads_data: false,
+            floor: 0,
         }
     }
 }

@@ -119,6 +119,7 @@ impl<'a> Course<'a> {
             out: Some(&training.out),
             duty: duty.clone(),
             rereads_data: true,
+            floor: 0,
         };
         let (plain, graphs) = blueprint(graphs, states).fit_memory(resources, planning)?;
 

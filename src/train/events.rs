@@ -20,6 +20,8 @@ pub enum Event<'a> {
     Preparing {
         /// How many samples there are, with those for validation.
         samples: usize,
+        /// All that the run will write, of which nothing is written yet.
+        writes: Writes,
     },
     /// The features of frozen layers are being computed. It comes first, and after each batch.
     #[non_exhaustive]

@@ -1,4 +1,4 @@
-//! The training loop.
+//! Training: from its settings to the first step, and the result.
 
 mod cache;
 mod checkpoint;
@@ -7,9 +7,9 @@ mod events;
 mod folder;
 mod remainder;
 mod settings;
+mod trainer;
 
 use std::ops::ControlFlow;
-use std::time::Instant;
 
 pub use cache::FeatureCache;
 pub(crate) use course::{Course, changing};
@@ -17,21 +17,16 @@ pub use events::{Ending, Event, Trained};
 use folder::Folder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use settings::Length;
 pub use settings::{Existing, Mode, Optimizer, Schedule, Training};
-use tightfit_data::{Column, Dataset, Shuffle, draw};
+use tightfit_data::{Column, Dataset};
 use tightfit_files::Reader;
-use tightfit_graph::{Scalar, StateId, Totals};
+use tightfit_graph::StateId;
 use tightfit_runtime::memory;
+use trainer::Trainer;
 
 use crate::error::require;
-use crate::evaluate::score;
-use crate::job::{Network, Order, SampleFeed, Scoring, Session, Sums};
+use crate::job::{Scoring, Session, Sums};
 use crate::{Data, Error, Model, Resources, Result};
-
-/// Keep the random numbers of different uses apart.
-const DROPOUT: u64 = 0;
-const AUGMENTATION: u64 = 1;
 
 /// What a checkpoint holds besides tensors. Everything else follows from the step.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -95,7 +90,7 @@ pub fn train(
 
     let (data, scratch) = (data.expect("it was given"), fitted.scratch_dir.as_deref());
     let samples = data.samples + validation.as_ref().map_or(0, |data| data.samples);
-    let mut interrupted = observe(&Event::Preparing { samples }).is_break();
+    let mut interrupted = observe(&Event::Preparing { samples, writes }).is_break();
     memory::release_heap();
     let sets = [data].into_iter().chain(validation).zip(&fitted.in_memory);
     let sets = sets.map(|(data, &in_memory)| data.prepare(scratch, in_memory));
@@ -189,147 +184,4 @@ fn diverged(what: &str, step: u64) -> Error {
         "{what} is not finite at step {step}, so training stopped; any earlier checkpoint is kept. \
          Lower --lr or set --clip-norm, which --resume allows"
     ))
-}
-
-struct Trainer<'a> {
-    training: &'a Training,
-    network: &'a Network,
-    length: Length,
-    data: &'a mut dyn Dataset,
-    /// With the program that scores it.
-    validation: Option<(usize, &'a mut dyn Dataset)>,
-    session: Session,
-    folder: Folder,
-    totals: Totals<StateId>,
-    /// The states in a checkpoint.
-    saved: Vec<StateId>,
-    identity: Value,
-    progress: Progress,
-    observe: &'a mut dyn FnMut(&Event<'_>) -> ControlFlow<()>,
-    interrupted: bool,
-}
-
-impl Trainer<'_> {
-    fn run(&mut self) -> Result<Ending> {
-        let ending = loop {
-            if let Some(ending) = self.ending() {
-                break ending;
-            }
-            self.step()?;
-            let step = self.progress.step;
-            if step.is_multiple_of(self.length.epoch) || step == self.length.run {
-                self.end_epoch()?;
-            }
-            let every = self.training.checkpoint_every.unwrap_or(self.length.epoch);
-            if step.is_multiple_of(every) || self.ending().is_some() {
-                self.folder.save_checkpoint(
-                    &self.identity,
-                    self.progress,
-                    &mut self.session,
-                    &self.saved,
-                )?;
-            }
-        };
-        let best_is_saved = self.training.keep_best && self.progress.best.is_some();
-        if !best_is_saved && self.progress.step > 0 {
-            self.folder.save_model(self.network, &mut self.session)?;
-        }
-        Ok(ending)
-    }
-
-    fn ending(&self) -> Option<Ending> {
-        if self.progress.step >= self.length.run {
-            Some(Ending::Finished)
-        } else if self.progress.is_stale(self.training) {
-            Some(Ending::StoppedEarly)
-        } else {
-            self.interrupted.then_some(Ending::Interrupted)
-        }
-    }
-
-    /// Updates the weights once. Nothing is allocated.
-    fn step(&mut self) -> Result<()> {
-        let (start, done, training) = (Instant::now(), self.progress.step, self.training);
-        let (epoch, samples) = (done / self.length.epoch, self.data.samples());
-        let order = Order {
-            shuffle: training.shuffle.then(|| Shuffle::new(samples, training.seed, epoch)),
-            augment: Some(draw(draw(training.seed, AUGMENTATION), epoch)),
-        };
-        let lr = training.rate(done, self.length);
-        training.update().set_scalars(&mut self.session.scalars, done + 1, lr);
-
-        let mut sums = Sums::default();
-        let skipped = (done % self.length.epoch * training.accumulate) as usize;
-        for (index, positions) in
-            (0..training.accumulate).zip(self.session.batches(samples, skipped))
-        {
-            self.session.scalars[Scalar::FirstBatch as usize] = f32::from(index == 0);
-            let seed = draw(draw(draw(training.seed, DROPOUT), done), index);
-            self.session.run(
-                course::LEARN,
-                SampleFeed { data: self.data, order, positions, sink: None },
-                seed,
-            )?;
-            sums.add(self.session.sums(&self.totals)?);
-        }
-        if !sums.loss().is_finite() {
-            return Err(diverged("the loss", done + 1));
-        }
-        if training.accumulate > 1 {
-            self.session.run(
-                course::APPLY,
-                SampleFeed { data: self.data, order, positions: 0..1, sink: None },
-                0,
-            )?;
-        }
-
-        if done.is_multiple_of(self.length.epoch) {
-            self.progress.sums = Sums::default();
-        }
-        self.progress.sums.add(sums);
-        (self.progress.step, self.progress.loss) = (done + 1, sums.loss());
-        self.report(&Event::Step {
-            step: done + 1,
-            loss: sums.loss(),
-            seconds: start.elapsed().as_secs_f64(),
-            lr,
-        })
-    }
-
-    fn end_epoch(&mut self) -> Result<()> {
-        let epoch = self.progress.step.div_ceil(self.length.epoch);
-        if let Some((program, data)) = &mut self.validation {
-            let sums = score(&mut self.session, *program, &self.totals, *data)?;
-            if !sums.loss().is_finite() {
-                return Err(diverged("the validation loss", self.progress.step));
-            }
-            self.progress.last =
-                Some(Score { epoch, loss: sums.loss(), accuracy: sums.accuracy() });
-            if self.progress.best.is_none_or(|best| sums.loss() < best.loss) {
-                self.progress.best = self.progress.last;
-                if self.training.keep_best {
-                    self.folder.save_model(self.network, &mut self.session)?;
-                }
-            }
-        }
-        let Progress { sums, last, .. } = self.progress;
-        let last = last.filter(|_| self.validation.is_some());
-        self.report(&Event::Epoch {
-            epoch,
-            train_loss: sums.loss(),
-            train_accuracy: sums.accuracy(),
-            val_loss: last.map(|score| score.loss),
-            val_accuracy: last.and_then(|score| score.accuracy),
-        })
-    }
-
-    fn report(&mut self, event: &Event) -> Result<()> {
-        self.folder.record(event)?;
-        self.tell(event);
-        Ok(())
-    }
-
-    fn tell(&mut self, event: &Event) {
-        self.interrupted |= (self.observe)(event).is_break();
-    }
 }

@@ -86,6 +86,8 @@ fn it_is_used_only_where_it_pays() {
     }
     let minimum = |flags: &str| plan(&workspace, flags)["minimum_bytes"].clone();
     assert_eq!(minimum(&job), minimum(&format!("{job} --no-feature-cache")));
+    let curve = &plan(&workspace, &format!("{job} --curve"))["curve"];
+    assert!(curve[0]["budget_bytes"].as_u64() >= minimum(&job).as_u64());
     let unknown = workspace.json(&format!("plan model.onnx {job}"))["feature_cache"].clone();
     assert!(unknown["sample_bytes"] == SAMPLE_BYTES && unknown["bytes"].is_null());
 

@@ -82,7 +82,8 @@ pub fn watch(
                 bar.suspend(|| note(&format!("warning: {message}")));
                 return ControlFlow::Continue(());
             }
-            Event::Preparing { samples, .. } => {
+            Event::Preparing { samples, writes, .. } => {
+                note(&format!("writing at most {writes}"));
                 note(&format!("preparing {}", counted(samples as u64, "sample")));
                 return ControlFlow::Continue(());
             }
@@ -94,7 +95,7 @@ pub fn watch(
                 bar.set_position(done as u64);
                 return ControlFlow::Continue(());
             }
-            Event::Start { done, steps, peak_bytes, written_bytes, writes, .. } => {
+            Event::Start { done, steps, peak_bytes, written_bytes, .. } => {
                 stop.store(false, Ordering::Relaxed);
                 bar.finish_and_clear();
                 let run = counted(steps, "step");
@@ -102,7 +103,6 @@ pub fn watch(
                     if done > 0 { format!(", resuming after step {done}") } else { String::new() };
                 let (peak, written) = (Size(peak_bytes), Size(written_bytes));
                 note(&format!("{run}{resumed}, in at most {peak}, swapping out {written} a step"));
-                note(&format!("writing at most {writes}"));
                 bar = progress_bar(done, steps, "steps");
             }
             Event::Step { step, loss, .. } if !bar.is_hidden() => {

@@ -4,6 +4,7 @@
 //! cache fits the same budget and limits, and is faster.
 
 use tightfit_graph::{Frozen, Graph, States};
+use tightfit_program::Space;
 
 use super::store::Layout;
 use super::{Extraction, FeatureCache};
@@ -159,7 +160,7 @@ impl<'a> Choice<'a> {
         };
         let graphs = self.graphs.iter().enumerate().map(graph).collect();
         let mut job = (self.blueprint)(graphs, self.plain.states.clone());
-        job.rereads_data = rereads_data;
+        (job.rereads_data, job.floor) = (rereads_data, self.plain.minimum.unwrap_or(0));
         job.duty.files.feature_bytes =
             if on_disk { bytes.saturating_add(parts.len() as u64 * FILE_BYTES) } else { 0 };
         let mut learning = self.fit(job, &resources, planning)?;
@@ -200,7 +201,7 @@ fn seconds(fitted: &Fitted, runs: &[u64]) -> f64 {
 
 /// Whether the disk holds the features beside all else that the jobs put there, with a margin.
 fn has_space(writes: &Writes, jobs: [&Fitted; 2]) -> bool {
-    let swap = jobs.map(|job| job.plan.capacity(tightfit_program::Space::Disk));
+    let swap = jobs.map(|job| job.plan.capacity(Space::Disk));
     let states: u64 = jobs[0].states.iter().map(|(_, state)| 4 * state.elements() as u64).sum();
     let sizes =
         [writes.feature_bytes, writes.data_bytes, swap[0].max(swap[1]), COPIES_OF_STATES * states];
