@@ -61,6 +61,8 @@ pub(crate) struct Blueprint<'a> {
 pub(crate) struct Fitted {
     pub plan: planner::Plan,
     pub states: States,
+    /// The states' files, as they were before planning.
+    pub sources: tightfit_files::Snapshot,
     /// The layers of the first graph.
     pub layers: Vec<tightfit_graph::Layer>,
     pub batch: usize,
@@ -126,6 +128,7 @@ impl Blueprint<'_> {
         planning: Option<&Planning>,
     ) -> Result<(Fitted, Vec<Graph>)> {
         require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
+        let sources = super::weights::snapshot(&self.states);
         let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(self.out)?);
         let speeds = Speeds::find(resources, scratch_dir.as_deref())?;
         let job = Job {
@@ -195,6 +198,7 @@ impl Blueprint<'_> {
         let fitted = Fitted {
             plan,
             states,
+            sources,
             layers,
             batch,
             threads,

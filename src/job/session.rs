@@ -75,7 +75,7 @@ impl Session {
     /// `seed` keys the weights of a fresh head.
     pub(crate) fn start(fitted: Fitted, seed: u64) -> Result<Self> {
         let swap_bytes = fitted.plan.capacity(Space::Disk);
-        let Fitted { plan, states, batch, threads, scratch_dir, layers, .. } = fitted;
+        let Fitted { plan, states, sources, batch, threads, scratch_dir, layers, .. } = fitted;
         drop((layers, plan.reports));
         memory::release_heap();
         let swap_dir = scratch_dir.filter(|_| swap_bytes > 0);
@@ -85,11 +85,13 @@ impl Session {
         let mut homes = Homes { executor, places: plan.homes };
 
         let mut loader = Loader::new(seed);
-        for (id, state) in states.iter() {
-            if !homes.is_in_model(id) {
-                loader.load(state, &mut |first, values| homes.write(id, first, values))?;
-            }
-        }
+        let loaded = states.iter().try_for_each(|(id, state)| match homes.is_in_model(id) {
+            true => Ok(()),
+            false => loader.load(state, &mut |first, values| homes.write(id, first, values)),
+        });
+        // Preparing the data can take long, and a changed file explains any failure to load.
+        sources.check()?;
+        loaded?;
         Ok(Self { states, homes, batch, scalars: [0.0; Scalar::COUNT] })
     }
 

@@ -3,11 +3,20 @@
 use std::collections::HashMap;
 use std::io;
 
-use tightfit_files::{Access, FileSet};
+use tightfit_files::{Access, FileSet, Snapshot};
 use tightfit_formats::read_floats;
 use tightfit_graph::{Encoding, Init, States};
 use tightfit_program::{Place, Space};
 use tightfit_runtime::Weights;
+
+/// Notes how the files are that the states' offsets were taken from.
+pub(super) fn snapshot(states: &States) -> Snapshot {
+    let files = states.iter().filter_map(|(_, state)| match &state.init {
+        Init::Stored { file, .. } => Some(file),
+        _ => None,
+    });
+    Snapshot::take(files.collect())
+}
 
 pub(super) struct StoredWeights {
     files: FileSet,

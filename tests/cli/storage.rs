@@ -70,6 +70,22 @@ fn a_model_that_changes_under_its_frozen_weights_ends_the_run() {
 }
 
 #[test]
+fn a_model_that_is_replaced_while_data_is_prepared_is_not_loaded() {
+    let (workspace, mut training) = (Workspace::new(), Training::default());
+    training.out = workspace.path("out");
+    let (path, data) = (workspace.path("model.onnx"), workspace.path("data.npz"));
+    let observe = &mut |event: &Event| {
+        if matches!(event, Event::Preparing { .. }) {
+            fs::write(&path, vec![0; 1 << 20]).unwrap();
+        }
+        ControlFlow::Continue(())
+    };
+    let (model, resources) = (Model::new(&path), Resources::default());
+    let trained = tightfit::train(&model, Data::file(&data), None, &training, &resources, observe);
+    assert!(trained.unwrap_err().to_string().contains("model.onnx changed"));
+}
+
+#[test]
 fn frozen_weights_stream_without_swap_and_change_no_result() {
     let workspace = Workspace::new();
     let job = "--batch 6 --freeze * --unfreeze 9 --batch-norm eval";

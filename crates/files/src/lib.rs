@@ -17,6 +17,7 @@ mod scratch;
 mod set;
 mod unaligned;
 mod uncached;
+mod version;
 mod window;
 
 use std::io::{self, SeekFrom};
@@ -28,6 +29,7 @@ pub use reader::Reader;
 pub use scratch::{ScratchFile, check_scratch_dir, default_scratch_dir, free_bytes, is_in_memory};
 pub use set::FileSet;
 pub use uncached::Access;
+pub use version::Snapshot;
 
 /// The size of the one buffer that each open file owns.
 pub const BUFFER_BYTES: usize = 128 << 10;

@@ -1,15 +1,14 @@
 //! Files that are read again and again during a job.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use crate::buffer::{Alignment, Buffer};
 use crate::reader::open_regular;
 use crate::uncached::{Access, Uncached};
+use crate::version::{Version, changed};
 use crate::window::Window;
 use crate::{failed, os};
 
@@ -30,24 +29,11 @@ struct Member {
     version: Version,
 }
 
-/// What writing to a file, or replacing it, changes.
-#[derive(PartialEq)]
-struct Version {
-    len: u64,
-    modified: Option<SystemTime>,
-}
-
-impl Version {
-    fn of(file: &File) -> io::Result<Self> {
-        file.metadata().map(|status| Self { len: status.len(), modified: status.modified().ok() })
-    }
-}
-
 impl FileSet {
     /// Notes how the files are now. Each is known by its place in `paths` from here on.
     pub fn open(paths: Vec<Arc<Path>>, access: Access) -> io::Result<Self> {
         let member = |path: Arc<Path>| {
-            let opened = open_regular(&path).and_then(|file| Ok((Version::of(&file)?, file)));
+            let opened = open_regular(&path).and_then(|file| Ok((file.metadata()?.into(), file)));
             let (version, file) = opened.map_err(|cause| failed("open", &path, cause))?;
             Ok(Member { path, version, alignment: Uncached::new(file, access, false).0.alignment })
         };
@@ -64,7 +50,7 @@ impl FileSet {
         let (Member { path, version, .. }, (_, open)) = (&self.members[file], &self.open[0]);
         let read = self.window.read_exact_at(open, version.len, out, offset);
         // Asked afterwards, since a write sets the time before it changes a byte.
-        match Version::of(&open.file) {
+        match open.file.metadata().map(Version::from) {
             Ok(now) if now != *version => Err(self.changed(file)),
             asked => read.and(asked.map(drop)).map_err(|cause| failed("read", path, cause)),
         }
@@ -72,11 +58,7 @@ impl FileSet {
 
     /// The error for a file that is no longer as it was.
     pub fn changed(&self, file: usize) -> io::Error {
-        io::Error::other(format!(
-            "{} changed while its weights were in use; run again, and leave it as it is until \
-             the job ends",
-            self.members[file].path.display()
-        ))
+        changed(&self.members[file].path)
     }
 
     /// Makes a file the first of those that are open.
