@@ -15,4 +15,4 @@ pub(crate) use feed::{Order, SampleFeed, Sink};
 pub(crate) use network::{Modes, Network, Scoring};
 pub(crate) use session::{Session, Sums};
 pub(crate) use source::{Opened, Shapes, Wanted};
-pub(crate) use wear::{BLOCK_BYTES, Duty, FILE_BYTES, Wear};
+pub(crate) use wear::{BLOCK_BYTES, Duty, FILE_BYTES, Wear, partial_blocks};

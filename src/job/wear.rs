@@ -81,7 +81,9 @@ impl Duty {
             each.fold(0, u64::saturating_add)
         };
         let written = |program: usize| plan.reports[program].written_bytes;
-        let in_blocks = |program| written(program) + partial_blocks(&plan.programs[program]);
+        let in_blocks = |program| {
+            written(program) + partial_blocks(&plan.programs[program], |to| to.space == Space::Disk)
+        };
         let homes = plan.homes.iter().filter(|home| home.space == Space::Disk);
         let homes: u64 = homes.map(|home| home.bytes.next_multiple_of(BLOCK_BYTES)).sum();
         let file = if plan.capacity(Space::Disk) > 0 { FILE_BYTES } else { 0 };
@@ -93,9 +95,10 @@ impl Duty {
     }
 }
 
-/// A bound on what a run of `program` writes around tiles that start or end inside a block.
-fn partial_blocks(program: &Program) -> u64 {
-    let to_disk = program.transfers.iter().filter(|transfer| transfer.to.space == Space::Disk);
+/// A bound on what a run of `program` writes around tiles that start or end inside a block, in the
+/// places that are `on_disk`.
+pub(crate) fn partial_blocks(program: &Program, on_disk: fn(&Place) -> bool) -> u64 {
+    let to_disk = program.transfers.iter().filter(|transfer| on_disk(&transfer.to));
     let is_ragged = |to: Place| {
         let step = to.band.map_or(0, |band| 4 * u64::from(band.step.get()));
         !(to.offset | to.bytes | step).is_multiple_of(BLOCK_BYTES)

@@ -4,11 +4,11 @@
 //! cache fits the same budget and limits, and is faster.
 
 use tightfit_graph::{Frozen, Graph, States};
-use tightfit_program::Space;
+use tightfit_program::{Place, Space};
 
 use super::store::Layout;
 use super::{Extraction, FeatureCache};
-use crate::job::{Blueprint, Duty, FILE_BYTES, Fitted, Opened};
+use crate::job::{Blueprint, Duty, FILE_BYTES, Fitted, Opened, partial_blocks};
 use crate::train::Training;
 use crate::{Memory, Planning, Resources, Writes};
 
@@ -180,7 +180,13 @@ impl<'a> Choice<'a> {
         let fitted = self.fit(job, &resources, None)?;
 
         let swap_bytes = writes.swap_bytes.saturating_add(fitted.wear.run?.swap_bytes);
-        learning.wear.run = Some(Writes { swap_bytes, ..writes });
+        // A feature that leaves in pieces may write the blocks between them twice.
+        let in_pieces = |to: &Place| matches!(to.space, Space::Output(_)) && to.band.is_some();
+        let programs = fitted.plan.programs.iter().zip(parts).filter(|_| on_disk);
+        let feature_bytes = programs
+            .map(|(program, part)| part.batches.saturating_mul(partial_blocks(program, in_pieces)))
+            .fold(writes.feature_bytes, u64::saturating_add);
+        learning.wear.run = Some(Writes { swap_bytes, feature_bytes, ..writes });
         learning.peak = learning.peak.max(fitted.peak).max(self.plain.planning_peak);
         (learning.budget, learning.minimum) = (self.plain.budget, self.plain.minimum);
         let sound = fitted.in_memory == learning.in_memory
