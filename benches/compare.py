@@ -1,137 +1,164 @@
-"""Trains with tightfit under a memory cgroup and with PyTorch without one, in turns.
+"""Compares tightfit under a memory cgroup with its peers, and prints Markdown tables.
 
-Needs Linux, root, an idle machine, and torch, torchvision, timm, onnx and onnxruntime.
+Needs Linux, root, GNU time, an idle machine, and torch, torchvision, timm, onnx, onnxruntime and
+matplotlib. A part fails if tightfit exceeds a budget, or if a budget changes a bit of its result.
 """
 
 import argparse
-import json
-import statistics
+import os
+import shlex
+import signal
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from measure import run_json
+import budgets
+import learning
+from bench import Bench
+from cgroups import Throttle
+from measure import GNU_TIME, run_json, script
+from tables import size, table
+from workloads import WORKLOADS
 
-PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
-IMAGENET = ["--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"]
+TRAINING = [("resnet18", 64), ("resnet50", 256), ("mobilenet_v2", 256), ("espnet", 256)]
+INFERENCE = [("resnet50", 24), ("espnet", 32)]
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
-Result = dict[str, Any]
+
+def disk(bench: Bench) -> None:
+    """Times direct, sequential transfers of 4 MiB, with and without --disk-limit."""
+    limits: dict[str, Throttle | None] = {"As it is": None}
+    if bench.throttle:
+        limits[f"Limited to {bench.throttle.mib_per_second} MiB/s"] = bench.throttle
+    with table("Disk", "Reads", "Writes") as row:
+        for label, throttle in limits.items():
+            for _ in range(bench.rounds):
+                run = run_json([*script("disk_speed.py"), str(bench.scratch)], None, throttle)
+                speeds = [run["read_bytes_per_second"], run["write_bytes_per_second"]]
+                row(label, *(f"{size(speed)}/s" for speed in speeds))
 
 
-@dataclass
-class Bench:
-    binary: Path
-    scratch: Path
-    rounds: int
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
-    def export(self, name: str) -> Path:
-        path = self.scratch / f"{name}.onnx"
-        run_json([*PEER, "export", name, path])
-        return path
 
-    def train(self, mib: int | None, *flags: object) -> Result:
-        """The summary, with the median seconds of all steps but the first, and the weights."""
-        out = self.scratch / "out"
-        command = [str(self.binary), "train", *flags, "--threads", 2, "--json"]
-        budget = ["--memory", f"{mib}MiB"] if mib else []
-        result = run_json([*command, *budget, "--out", out, "--overwrite"], mib)
-        events = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
-        seconds = [event["seconds"] for event in events if event["event"] == "step"]
-        weights = (out / "weights.safetensors").read_bytes()
-        return result | {"seconds": statistics.median(seconds[1:]), "weights": hash(weights)}
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text).resolve()
 
-    def lenet(self, fashion: Path) -> None:
-        flags: list[object] = [self.export("lenet"), "--data", fashion]
-        flags += ["--val", fashion / "t10k-images-idx3-ubyte.gz"]
-        flags += ["--optimizer", "adam", "--lr", 0.002, "--batch", 64, "--epochs", 3]
-        runs = {
-            "PyTorch": [run_json([*PEER, "lenet", fashion])],
-            "tightfit": [self.train(None, *flags)],
-            "tightfit in 16 MiB": [self.train(16, *flags)],
-        }
-        require_same_weights(runs)
-        report("lenet", runs)
 
-    def resnet18(self, budgets: list[int]) -> None:
-        rng, data = np.random.default_rng(0), self.scratch / "data.npz"
-        np.savez(
-            data, x=rng.standard_normal((192, 3, 224, 224), "f4"), y=rng.integers(1000, size=192)
+def new_file(text: str) -> Path:
+    return existing(str(Path(text).parent)) / Path(text).name
+
+
+def workload(text: str) -> str:
+    if text not in WORKLOADS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(WORKLOADS)}")
+    return text
+
+
+def target(text: str) -> budgets.Target:
+    name, equals, mib = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} needs a budget, as in resnet18=64")
+    return workload(name), positive(mib)
+
+
+def common_flags() -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(add_help=False)
+    flags.add_argument("--binary", type=existing, default="target/release/tightfit")
+    flags.add_argument(
+        "--scratch", type=existing, default="/var/tmp", help="a folder on the disk to measure"
+    )
+    flags.add_argument(
+        "--workloads",
+        type=existing,
+        metavar="DIR",
+        help="holds NAME/{train.onnx,data.npz,infer.onnx,input.npz} [exported afresh]",
+    )
+    flags.add_argument(
+        "--torch-command",
+        type=shlex.split,
+        metavar="COMMAND",
+        help='another way to time PyTorch on the workload named {}; prints {"seconds": A_STEP}',
+    )
+    flags.add_argument(
+        "--disk-limit",
+        type=positive,
+        metavar="MIB_PER_S",
+        help="throttle the disk with a cgroup, and have tightfit plan for that speed. The kernel "
+        "throttles reads and writes separately and in time slices, so this is kinder than a real "
+        "disk, where they share one queue",
+    )
+    return flags
+
+
+def command_line() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = parser.add_subparsers(required=True, metavar="PART")
+
+    def part(job: Callable[..., None], rounds: int, steps: int = 0) -> argparse.ArgumentParser:
+        """Flags that are added to the result reach `job` under their own names."""
+        flags = parts.add_parser(
+            job.__name__, parents=[common_flags()], help=job.__doc__, description=job.__doc__
         )
-        flags = [self.export("resnet18"), "--data", data, "--lr", 0.01, "--momentum", 0.9]
-        runs: dict[str, list[Result]] = {}
-        for _ in range(self.rounds):
-            runs.setdefault("PyTorch", []).append(run_json([*PEER, "resnet18", data]))
-            for mib in [None, *budgets]:
-                name = f"tightfit in {mib} MiB" if mib else "tightfit"
-                runs.setdefault(name, []).append(self.train(mib, *flags))
-        require_same_weights(runs)
-        report("resnet18", runs)
+        flags.set_defaults(job=job)
+        flags.add_argument("--rounds", type=positive, default=rounds, help="[%(default)s]")
+        if steps:
+            about = "in a run; the first is not timed unless it is alone [%(default)s]"
+            flags.add_argument("--steps", type=positive, default=steps, help=about)
+        return flags
 
-    def finetune(self, photos: Path, epochs: int) -> None:
-        classes = sum(entry.is_dir() for entry in (photos / "train").iterdir())
-        flags: list[object] = [self.export("pretrained"), "--classes", classes, "--flip", *IMAGENET]
-        flags += ["--data", photos / "train", "--val", photos / "val"]
-        flags += ["--optimizer", "adamw", "--lr", 0.0005, "--epochs", epochs]
-        theirs, ours, exported = [], [], []
-        for seed in range(self.rounds):
-            theirs.append(run_json([*PEER, "finetune", photos, epochs, seed]))
-            ours.append(self.train(256, *flags, "--seed", seed))
-            model = self.scratch / "out/model.onnx"
-            exported.append(run_json([*PEER, "onnx_runtime", model, photos]))
-        report("finetune", {"PyTorch": theirs, "tightfit in 256 MiB": ours})
-        print(f"tightfit's models in ONNX Runtime: {accuracies(exported)}")
-
-
-def require_same_weights(runs: dict[str, list[Result]]) -> None:
-    if len({run["weights"] for each in runs.values() for run in each if "weights" in run}) != 1:
-        sys.exit("tightfit's weights differ between runs")
-
-
-def accuracies(runs: list[Result]) -> str:
-    return ", ".join(f"{run['val_accuracy']:.1%}" for run in runs if run.get("val_accuracy"))
-
-
-def report(title: str, runs: dict[str, list[Result]]) -> None:
-    print(f"\n| {title} | Peak RSS | Step | Against PyTorch | Accuracy |\n|---|---|---|---|---|")
-    for name, each in runs.items():
-        peak = max(run["peak_rss_bytes"] for run in each) / 2**20
-        seconds = statistics.median(run["seconds"] for run in each)
-        pairs = zip(each, runs["PyTorch"], strict=True)
-        ratios = sorted(run["seconds"] / peer["seconds"] for run, peer in pairs)
-        spread = f" ({ratios[0]:.2f}-{ratios[-1]:.2f})" if ratios[0] < ratios[-1] else ""
-        ratio = f"{statistics.median(ratios):.2f}x{spread}"
-        print(
-            f"| {name} | {peak:,.0f} MiB | {seconds * 1e3:,.1f} ms | {ratio} | {accuracies(each)} |"
+    def add_targets(flags: argparse.ArgumentParser, default: list[budgets.Target]) -> None:
+        about = f"[{' '.join(f'{name}={mib}' for name, mib in default)}]"
+        flags.add_argument(
+            "targets", nargs="*", type=target, default=default, metavar="NAME=MIB", help=about
         )
+
+    part(disk, rounds=1)
+    add_targets(part(budgets.train, rounds=3, steps=4), TRAINING)
+    part(budgets.minimum, rounds=1, steps=2).add_argument(
+        "names", nargs="*", type=workload, default=list(dict(TRAINING)), metavar="NAME"
+    )
+    add_targets(part(budgets.run, rounds=3), INFERENCE)
+    curve = part(budgets.curve, rounds=1, steps=4)
+    curve.add_argument("name", nargs="?", type=workload, default="resnet18", metavar="NAME")
+    curve.add_argument("--budgets", type=positive, nargs="+", metavar="MIB")
+    curve.add_argument("--svg", type=new_file, default="docs/curve.svg", help="[%(default)s]")
+    add_targets(part(budgets.lookahead, rounds=3, steps=4), TRAINING[:1])
+    part(learning.lenet, rounds=1).add_argument("--fashion", type=Path, default=FASHION)
+    finetune = part(learning.finetune, rounds=3)
+    finetune.add_argument("--fashion", type=Path, default=FASHION)
+    finetune.add_argument(
+        "--photos", type=existing, help="holds train/CLASS/ and val/CLASS/ [Fashion-MNIST]"
+    )
+    finetune.add_argument("--epochs", type=positive, default=2)
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["lenet", "resnet18", "finetune"])
-    parser.add_argument("--binary", type=Path, default=Path("target/release/tightfit"))
-    parser.add_argument("--scratch", default="/var/tmp", help="a folder on the disk to measure")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--budgets", type=int, nargs="*", default=[256], metavar="MIB")
-    parser.add_argument(
-        "--photos", type=Path, help="holds train/CLASS/ and val/CLASS/ [Fashion-MNIST]"
-    )
-    parser.add_argument("--epochs", type=int, default=2, help="of fine-tuning")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.scratch) as scratch:
-        bench = Bench(arguments.binary.resolve(), Path(scratch), arguments.rounds)
-        if arguments.workload == "lenet":
-            bench.lenet(arguments.fashion)
-        elif arguments.workload == "resnet18":
-            bench.resnet18(arguments.budgets)
-        else:
-            photos = arguments.photos or bench.scratch / "photos"
-            if not arguments.photos:
-                run_json([*PEER, "fashion_as_photos", arguments.fashion, photos])
-            bench.finetune(photos, arguments.epochs)
+    flags = vars(command_line().parse_args())
+    if not os.access(GNU_TIME, os.X_OK):
+        sys.exit(f"{GNU_TIME} is missing: install GNU time")
+    # Unwind, so that the cgroups and the scratch folder are removed.
+    for ending in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    job, limit, workloads = flags.pop("job"), flags.pop("disk_limit"), flags.pop("workloads")
+    with tempfile.TemporaryDirectory(prefix="tightfit-bench-", dir=flags.pop("scratch")) as folder:
+        scratch = Path(folder)
+        bench = Bench(
+            binary=flags.pop("binary"),
+            scratch=scratch,
+            workloads=workloads,
+            rounds=flags.pop("rounds"),
+            throttle=Throttle(limit, (scratch, workloads or scratch)) if limit else None,
+            torch_command=flags.pop("torch_command"),
+        )
+        job(bench, **flags)
 
 
 if __name__ == "__main__":

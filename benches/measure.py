@@ -1,34 +1,57 @@
-"""Runs a command as on a device with little memory, and measures it."""
+"""Runs a command as on a small device, and measures it."""
 
 import json
 import os
+import shlex
+import signal
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-CGROUPS = Path("/sys/fs/cgroup")
+from cgroups import Throttle, confinement
+
+# A child of Python inherits Python's peak RSS. A child of GNU time starts small.
+GNU_TIME = Path("/usr/bin/time")
+
+Result = dict[str, Any]
 
 
-@contextmanager
-def memory_group(mib: int) -> Iterator[Path]:
-    """A control group with no swap, where page cache counts. Needs root."""
-    if (CGROUPS / "memory").is_dir():
-        lines = Path("/proc/self/cgroup").read_text().splitlines()
-        own = next(line.split(":", 2)[2] for line in lines if ":memory:" in line)
-        parent, knobs = CGROUPS / f"memory{own}", ("memory.limit_in_bytes", "memory.swappiness")
-    else:
-        parent, knobs = CGROUPS, ("memory.max", "memory.swap.max")
-    group = parent / f"tightfit-bench-{os.getpid()}"
-    group.mkdir()
-    try:
-        (group / knobs[0]).write_text(str(mib << 20))
-        if (group / knobs[1]).exists():
-            (group / knobs[1]).write_text("0")
-        yield group
-    finally:
-        group.rmdir()
+def script(name: str) -> list[str]:
+    """The command that starts another script of this folder."""
+    return [sys.executable, str(Path(__file__).with_name(name))]
+
+
+def run_json(
+    command: Sequence[object], mib: int | None = None, throttle: Throttle | None = None
+) -> Result:
+    """The JSON that a command prints, with its process's `wall_seconds` and `peak_rss_bytes`.
+
+    The arguments that are a `Path` start cold.
+    """
+    words = [str(word) for word in command]
+    os.sync()
+    for word in command:
+        if isinstance(word, Path):
+            evict(word)
+    with confinement(mib, throttle) as groups, tempfile.NamedTemporaryFile("r") as peak_kib:
+        joins = [f"echo $$ >{shlex.quote(str(group / 'cgroup.procs'))}" for group in groups]
+        shell = ["sh", "-c", " && ".join([*joins, 'exec "$@"']), "sh"]
+        start = time.perf_counter()
+        done = run_to_end([str(GNU_TIME), "-f", "%M", "-o", peak_kib.name, *shell, *words])
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            sys.exit(f"{shlex.join(words)} exited with {done.returncode}:\n{done.stderr}")
+        peak = int(peak_kib.read()) << 10
+    result: Result = json.loads(done.stdout)
+    # The kernel's counts are approximate, so take the less flattering one.
+    peak = max(peak, result.get("peak_rss_bytes") or 0)
+    if mib and peak > mib << 20:
+        sys.exit(f"{shlex.join(words)} peaked at {peak} bytes, over {mib} MiB")
+    return result | {"wall_seconds": seconds, "peak_rss_bytes": peak}
 
 
 def evict(path: Path) -> None:
@@ -38,27 +61,13 @@ def evict(path: Path) -> None:
             os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def run_json(command: Sequence[object], mib: int | None = None) -> dict[str, Any]:
-    """The JSON that a command prints. With `mib`, it runs in that much, with cold files."""
-    words = [str(word) for word in command]
-    if mib is None:
-        return checked(words)
-    os.sync()
-    for word in command:
-        if isinstance(word, Path):
-            evict(word)
-    with memory_group(mib) as group:
-        result = checked(
-            ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(group), *words]
-        )
-    if result["peak_rss_bytes"] > mib << 20:
-        raise SystemExit(f"{words} peaked at {result['peak_rss_bytes']} bytes, over {mib} MiB")
-    return result
-
-
-def checked(words: list[str]) -> dict[str, Any]:
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(f"{words} exited with {done.returncode}:\n{done.stderr}")
-    result: dict[str, Any] = json.loads(done.stdout)
-    return result
+def run_to_end(words: list[str]) -> subprocess.CompletedProcess[str]:
+    """As `subprocess.run`, but an interruption kills the command's own children too."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(words, stdout=pipe, stderr=pipe, text=True, process_group=0) as child:
+        try:
+            stdout, stderr = child.communicate()
+        finally:
+            if child.returncode is None:
+                os.killpg(child.pid, signal.SIGKILL)
+    return subprocess.CompletedProcess(words, child.returncode, stdout, stderr)

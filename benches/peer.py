@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from espnet import EspNet
 from torch import nn
+from workloads import BATCHES, IMAGENET, LEARNING_RATE, MOMENTUM, THREADS, WORKLOADS
 
-THREADS = 2
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 GARMENTS = ["top", "trouser", "pullover", "dress", "coat"]
 GARMENTS += ["sandal", "shirt", "sneaker", "bag", "boot"]
@@ -28,10 +29,13 @@ def build(name: str, classes: int | None = None) -> nn.Module:
         import timm
 
         return timm.create_model(PRETRAINED, pretrained=True, num_classes=classes)
-    if name == "resnet18":
+    if name == "espnet":
+        return EspNet(WORKLOADS[name].classes)
+    if name != "lenet":
         import torchvision
 
-        return torchvision.models.resnet18()
+        options = {"dropout": 0.0} if name == "mobilenet_v2" else {}
+        return torchvision.models.get_model(name, **options)
     return nn.Sequential(
         *(nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()),
@@ -39,21 +43,32 @@ def build(name: str, classes: int | None = None) -> nn.Module:
     )
 
 
-def export(name: str, path: str) -> dict[str, Any]:
-    shape = (1, 28, 28) if name == "lenet" else (3, 224, 224)
+def export(name: str, path: str | Path, training: bool = True) -> dict[str, Any]:
+    shape = WORKLOADS.get(name, IMAGENET).sample_shape
+    torch.manual_seed(0)
     torch.onnx.export(
         build(name),
         (torch.zeros(2, *shape),),
         path,
         dynamo=False,
-        training=torch.onnx.TrainingMode.TRAINING,
-        do_constant_folding=False,
+        training=torch.onnx.TrainingMode.TRAINING if training else torch.onnx.TrainingMode.EVAL,
+        do_constant_folding=not training,
         opset_version=17,
         input_names=["x"],
         output_names=["out"],
         dynamic_axes={"x": {0: "batch"}, "out": {0: "batch"}},
     )
     return {}
+
+
+def export_workload(name: str, out: str) -> dict[str, Any]:
+    folder = Path(out)
+    folder.mkdir()
+    x, y = WORKLOADS[name].samples(BATCHES)
+    np.savez(folder / "data.npz", x=x, y=y)
+    np.savez(folder / "input.npz", x=x[:1])
+    export(name, folder / "train.onnx")
+    return export(name, folder / "infer.onnx", training=False)
 
 
 def train(model: nn.Module, optimizer: torch.optim.Optimizer, batches: Batches) -> list[float]:
@@ -94,12 +109,12 @@ def lenet(folder: str) -> dict[str, Any]:
     return {"seconds": statistics.median(seconds), "val_accuracy": accuracy(model, tests)}
 
 
-def resnet18(data: str) -> dict[str, Any]:
-    model = build("resnet18").to(memory_format=torch.channels_last)
-    x, y = (torch.from_numpy(array) for array in np.load(data).values())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    seconds = train(model, optimizer, zip(x.split(32), y.split(32), strict=True))
-    return {"seconds": statistics.median(seconds[1:])}
+def time_steps(name: str, steps: str) -> dict[str, Any]:
+    model = build(name).to(memory_format=torch.channels_last)
+    x, y = map(torch.from_numpy, WORKLOADS[name].samples(1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=LEARNING_RATE, momentum=MOMENTUM)
+    seconds = train(model, optimizer, [(x, y)] * int(steps))
+    return {"seconds": statistics.median(seconds[1:] or seconds)}
 
 
 def fashion_as_photos(folder: str, out: str) -> dict[str, Any]:
@@ -144,15 +159,11 @@ def onnx_runtime(model: str, folder: str) -> dict[str, Any]:
     return {"val_accuracy": float(np.concatenate(hits).mean())}
 
 
-def peak_resident() -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) << 10 for line in lines if line.startswith("VmHWM:"))
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore")
     torch.set_num_threads(THREADS)
     torch.manual_seed(0)
-    jobs: list[Any] = [export, lenet, resnet18, fashion_as_photos, finetune, onnx_runtime]
+    jobs: list[Any] = [export, export_workload, time_steps]
+    jobs += [lenet, fashion_as_photos, finetune, onnx_runtime]
     result = next(job for job in jobs if job.__name__ == sys.argv[1])(*sys.argv[2:])
-    print(json.dumps(result | {"peak_rss_bytes": peak_resident()}))
+    print(json.dumps(result))

@@ -1,0 +1,107 @@
+"""Starts tightfit and its peers on a workload, each in a process of its own."""
+
+import hashlib
+import json
+import statistics
+import sys
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from cgroups import Throttle
+from measure import Result, run_json, script
+from workloads import LEARNING_RATE, MOMENTUM, THREADS, WORKLOADS
+
+PEER = script("peer.py")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass
+class Bench:
+    binary: Path
+    scratch: Path
+    workloads: Path | None
+    rounds: int
+    throttle: Throttle | None
+    torch_command: list[str] | None
+
+    def in_turns(self, jobs: Mapping[Key, Callable[[], Result]]) -> dict[Key, list[Result]]:
+        """Runs every job once in each round, so that a slow spell hits them alike.
+
+        Fails unless the jobs that give a `digest` of their result all give the same.
+        """
+        runs: dict[Key, list[Result]] = {key: [] for key in jobs}
+        digests = set()
+        for turn in range(self.rounds):
+            for key, job in jobs.items():
+                run = job()
+                print(f"round {turn + 1}, {key}: {run['wall_seconds']:.1f} s", file=sys.stderr)
+                runs[key].append(run)
+                digests.add(run.get("digest"))
+                if len(digests - {None}) > 1:
+                    sys.exit(f"tightfit's result differs between runs, first at: {key}")
+        return runs
+
+    def files(self, name: str) -> Path:
+        """The folder of a workload's files: the given one, or else a fresh export."""
+        folder = (self.workloads or self.scratch) / name
+        if not folder.exists():
+            if self.workloads:
+                sys.exit(f"{folder} does not exist; leave out --workloads to have it exported")
+            run_json([*PEER, "export_workload", name, folder])
+        return folder
+
+    def training(self, name: str, steps: int) -> list[object]:
+        """The flags that train a workload."""
+        folder = self.files(name)
+        flags: list[object] = [folder / "train.onnx", "--data", folder / "data.npz"]
+        flags += ["--batch", WORKLOADS[name].batch, "--steps", steps]
+        return [*flags, "--lr", LEARNING_RATE, "--momentum", MOMENTUM]
+
+    def tightfit(self, mib: int | None, *words: object) -> Result:
+        # Speeds that were cached on a busier day would change the plans.
+        command = ["env", f"XDG_CACHE_HOME={self.scratch}", str(self.binary), *words, "--json"]
+        command += ["--threads", THREADS, "--swap-dir", str(self.scratch)]
+        if mib:
+            command += ["--memory", f"{mib}MiB"]
+        if self.throttle:
+            command += ["--disk-speed", f"{self.throttle.mib_per_second}MiB/s"]
+        return run_json(command, mib, self.throttle)
+
+    def plan(self, mib: int | None, *flags: object) -> Result:
+        return self.tightfit(mib, "plan", *flags)
+
+    def train(self, mib: int | None, *flags: object) -> Result:
+        """The summary, with the median `seconds` of a step; the first counts only if alone."""
+        out = self.scratch / "out"
+        result = self.tightfit(mib, "train", *flags, "--out", out, "--overwrite")
+        events = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
+        seconds = [event["seconds"] for event in events if event["event"] == "step"]
+        weights = digest((out / "weights.safetensors").read_bytes())
+        return result | {"seconds": statistics.median(seconds[1:] or seconds), "digest": weights}
+
+    def run(self, mib: int | None, name: str) -> Result:
+        """The summary of inference on one sample, with its `output`."""
+        folder, out = self.files(name), self.scratch / "output.npz"
+        out.unlink(missing_ok=True)
+        flags = ["--input", folder / "input.npz", "--batch", 1, "--output", out]
+        result = self.tightfit(mib, "run", folder / "infer.onnx", *flags)
+        output = np.load(out)["out"]
+        return result | {"output": output, "digest": digest(output.tobytes())}
+
+    def torch(self, name: str, steps: int) -> Result:
+        if self.torch_command:
+            return run_json([word.replace("{}", name) for word in self.torch_command])
+        return run_json([*PEER, "time_steps", name, steps])
+
+    def onnx_runtime(self, name: str) -> Result:
+        folder, out = self.files(name), self.scratch / "reference.npz"
+        command = [*script("onnx_peer.py"), folder / "infer.onnx", folder / "input.npz", out]
+        return run_json(command, None, self.throttle) | {"output": np.load(out)["out"]}
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,46 @@
+"""Figures, as the Markdown tables of the docs."""
+
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from measure import Result
+
+
+@contextmanager
+def table(*columns: str) -> Iterator[Callable[..., None]]:
+    """Gives a function that adds a row. The rows so far are printed even if a later run fails."""
+    rows: list[tuple[object, ...]] = []
+    try:
+        yield lambda *cells: rows.append(cells)
+    finally:
+        if rows:
+            print(f"\n{line(columns)}\n{'|---' * len(columns)}|")
+            print(*map(line, rows), sep="\n", flush=True)
+
+
+def line(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def size(count: float, digits: int = 0) -> str:
+    return f"{count / 2**20:,.{digits}f} MiB"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1e3:.1f} ms"
+
+
+def peak(runs: list[Result]) -> int:
+    return max(int(run["peak_rss_bytes"]) for run in runs)
+
+
+def median(runs: list[Result], key: str = "seconds") -> float:
+    return statistics.median(float(run[key]) for run in runs)
+
+
+def ratio(runs: list[Result], peers: list[Result]) -> str:
+    """The median and range of each run's step time over that of its peer in the same round."""
+    ratios = sorted(run["seconds"] / peer["seconds"] for run, peer in zip(runs, peers, strict=True))
+    spread = f" ({ratios[0]:.2f}-{ratios[-1]:.2f})" if ratios[0] < ratios[-1] else ""
+    return f"{statistics.median(ratios):.2f}x{spread}"
