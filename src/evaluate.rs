@@ -7,7 +7,8 @@ use tightfit_runtime::memory;
 
 use crate::error::require;
 use crate::job::{
-    Blueprint, Duty, Modes, Network, Opened, Order, SampleFeed, Session, Sums, Wanted,
+    Blueprint, Diet, Duty, Machine, Modes, Network, Opened, Order, SampleFeed, Session, Sums,
+    Wanted,
 };
 use crate::{Data, Error, Inference, Model, Resources, Result};
 
@@ -109,19 +110,24 @@ pub fn evaluate(
     let batch = inference.batch.min(data.samples);
     let blueprint = Blueprint {
         network: &network,
+        machine: Machine::find(resources, None)?,
         graphs,
-        states,
+        states: states.into(),
         batch,
-        data: vec![&data],
+        data: Diet {
+            main: Some(&data),
+            validation: None,
+            columns: data.shapes.inputs.len() + 1,
+            checked_floats: scoring.label_floats,
+            is_reread: false,
+        },
         buffers: 0,
-        out: None,
         duty: Duty::one_pass(Some(data.samples), batch),
-        rereads_data: false,
         floor: 0,
     };
     let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());
-    let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
+    let mut data = data.prepare(fitted.machine.scratch_dir.as_deref(), fitted.in_memory[0])?;
     scoring.check_labels(&mut *data)?;
     let sums = score(&mut Session::start(fitted, 0)?, 0, &totals, &mut *data)?;
     if !sums.loss().is_finite() {

@@ -3,15 +3,16 @@
 mod budget;
 mod feed;
 mod finite;
+mod machine;
 mod network;
-mod placement;
 mod session;
 mod source;
 mod wear;
 mod weights;
 
-pub(crate) use budget::{Blueprint, Fitted};
+pub(crate) use budget::{Blueprint, Diet, Fitted, UNLIMITED};
 pub(crate) use feed::{Order, SampleFeed, Sink};
+pub(crate) use machine::Machine;
 pub(crate) use network::{Modes, Network, Scoring};
 pub(crate) use session::{Session, Sums};
 pub(crate) use source::{Opened, Shapes, Wanted};

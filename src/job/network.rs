@@ -49,6 +49,8 @@ pub(crate) struct Scoring {
     pub criterion: Criterion,
     /// If labels are class indices, how many classes there are.
     pub classes: Option<usize>,
+    /// The labels of one sample.
+    pub label_floats: usize,
 }
 
 impl Network {
@@ -197,7 +199,8 @@ impl Network {
         }
         let classes = axes.first().map(|&axis| output.shape()[axis]);
         self.check_class_names(classes)?;
-        Ok((totals, Scoring { criterion: criterion.clone(), classes }))
+        let label_floats = label_shape.iter().product();
+        Ok((totals, Scoring { criterion: criterion.clone(), classes, label_floats }))
     }
 
     /// Takes on the preprocessing and the class names of labelled data.

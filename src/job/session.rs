@@ -1,6 +1,7 @@
 //! A plan that is ready to run: its arena is mapped, and its states are loaded.
 
 use std::io;
+use std::rc::Rc;
 
 use tightfit_files::ScratchFile;
 use tightfit_formats::Loader;
@@ -13,7 +14,7 @@ use super::{Fitted, SampleFeed};
 use crate::Result;
 
 pub(crate) struct Session {
-    pub states: States,
+    pub states: Rc<States>,
     pub homes: Homes,
     pub batch: usize,
     /// Read by each run.
@@ -75,13 +76,14 @@ impl Session {
     /// `seed` keys the weights of a fresh head.
     pub(crate) fn start(fitted: Fitted, seed: u64) -> Result<Self> {
         let swap_bytes = fitted.plan.capacity(Space::Disk);
-        let Fitted { plan, states, sources, batch, threads, scratch_dir, layers, .. } = fitted;
+        let Fitted { plan, states, sources, batch, machine, layers, .. } = fitted;
         drop((layers, plan.reports));
         memory::release_heap();
-        let swap_dir = scratch_dir.filter(|_| swap_bytes > 0);
+        let swap_dir = machine.scratch_dir.filter(|_| swap_bytes > 0);
         let swap = swap_dir.map(|dir| ScratchFile::create(&dir, swap_bytes)).transpose()?;
         let weights = StoredWeights::open(&states, &plan.homes)?.map(|open| Box::new(open) as _);
-        let executor = Executor::new(plan.programs, &plan.homes, threads, Files { swap, weights })?;
+        let files = Files { swap, weights };
+        let executor = Executor::new(plan.programs, &plan.homes, machine.threads, files)?;
         let mut homes = Homes { executor, places: plan.homes };
 
         let mut loader = Loader::new(seed);

@@ -5,6 +5,7 @@ use std::path::Path;
 use tightfit_data::{
     Augmentation, Column, DataError, Dataset, InputSpec, Needs, Preprocessing, Request, Source,
 };
+use tightfit_runtime::memory;
 
 use super::finite::Finite;
 use super::{Network, Scoring};
@@ -117,6 +118,7 @@ impl<'a> Opened<'a> {
         scratch: Option<&Path>,
         cache: bool,
     ) -> Result<Box<dyn Dataset + 'a>> {
+        memory::release_heap();
         let data = match self.kind {
             Kind::Files(source) => {
                 source.prepare(scratch.unwrap_or(&std::env::temp_dir()), cache)?

@@ -30,7 +30,7 @@ pub(crate) struct Curve {
 }
 
 impl Curve {
-    /// `range` runs from the minimum to the unlimited peak, and `chosen` is the plan for `budget`.
+    /// `range` runs from the minimum to the budget of the unlimited plan, and `chosen` is the plan for `budget`.
     /// A budget that has no plan is left out.
     pub(crate) fn trace(
         range: RangeInclusive<u64>,
@@ -56,7 +56,7 @@ impl Curve {
             let [read_bytes, written_bytes] = super::traffic(reports, runs);
             CurvePoint {
                 budget_bytes: *budget,
-                seconds: super::step_seconds(reports, runs),
+                seconds: super::seconds(reports, runs),
                 read_bytes,
                 written_bytes,
                 chosen: *budget == self.chosen,

@@ -14,7 +14,7 @@ pub(crate) use self::curve::Curve;
 pub use self::curve::CurvePoint;
 use self::page::Page;
 pub(crate) use self::page::Timeline;
-use crate::job::{Fitted, Network};
+use crate::job::{Fitted, Machine, Network};
 use crate::run::Forward;
 use crate::train::Course;
 use crate::{Data, FeatureCache, Inference, Model, Resources, Result, Speeds, Training, Writes};
@@ -49,7 +49,8 @@ pub struct Plan {
     pub budget_bytes: Option<u64>,
     /// The smallest budget that works, on this many threads.
     pub minimum_bytes: u64,
-    /// A bound on the peak of the whole process.
+    /// A bound on what the whole process has resident. A plan for training that has no data leaves
+    /// out any that would be kept in the budget's spare memory.
     pub peak_bytes: u64,
     /// The one block that holds every tensor and all scratch.
     pub arena_bytes: u64,
@@ -159,8 +160,8 @@ pub fn plan_training(
     let page = planning.start_page(model, &[&data, &validation])?;
     let (course, fitted) =
         Course::plan(model, data, validation, training, resources, Some(planning))?;
-    let plan = course.describe(&fitted, training);
-    page.map(|page| page.write(&plan, &fitted, training.accumulate)).transpose()?;
+    let plan = course.describe(&fitted);
+    page.map(|page| page.write(&plan, &fitted)).transpose()?;
     Ok(plan)
 }
 
@@ -183,10 +184,10 @@ pub fn plan_inference(
         }
     };
     let fitted = forward
-        .blueprint(&network, data.as_ref(), inference.batch)
+        .blueprint(&network, Machine::find(resources, None)?, data.as_ref(), inference.batch)
         .fit(resources, Some(planning))?;
-    let plan = Plan::new(&fitted, &[1], &[], network.warnings);
-    page.map(|page| page.write(&plan, &fitted, 1)).transpose()?;
+    let plan = Plan::new(&fitted, &[], network.warnings);
+    page.map(|page| page.write(&plan, &fitted)).transpose()?;
     Ok(plan)
 }
 
@@ -199,19 +200,14 @@ fn traffic(reports: &[Report], runs: &[u64]) -> [u64; 2] {
 }
 
 /// The predicted time when each program runs `runs` times.
-fn step_seconds(reports: &[Report], runs: &[u64]) -> f64 {
+pub(crate) fn seconds(reports: &[Report], runs: &[u64]) -> f64 {
     reports.iter().zip(runs).map(|(report, &runs)| report.seconds * runs as f64).sum()
 }
 
 impl Plan {
-    /// `runs` tells how often each program runs in a step; `trained` is sorted.
-    pub(crate) fn new(
-        fitted: &Fitted,
-        runs: &[u64],
-        trained: &[StateId],
-        warnings: Vec<String>,
-    ) -> Self {
-        let Fitted { plan, states, .. } = fitted;
+    /// `trained` is sorted.
+    pub(crate) fn new(fitted: &Fitted, trained: &[StateId], warnings: Vec<String>) -> Self {
+        let Fitted { plan, machine, states, in_step: runs, .. } = fitted;
         let bytes = |id: StateId| plan.homes[id.index()].bytes;
         let trains = |id: &StateId| trained.binary_search(id).is_ok();
         let of_model = |id: &StateId| states[*id].role.is_of_model();
@@ -263,15 +259,15 @@ impl Plan {
             arena_bytes: plan.capacity(Space::Host),
             live_bytes: plan.reports.iter().map(|report| report.live_bytes).max().unwrap_or(0),
             swap_bytes: plan.capacity(Space::Disk),
-            seconds: step_seconds(&plan.reports, runs),
-            speeds: fitted.speeds,
+            seconds: seconds(&plan.reports, runs),
+            speeds: machine.speeds,
             read_bytes,
             written_bytes,
             checkpoint_bytes: crate::train::changing(states, trained).map(bytes).sum(),
             writes: fitted.wear.run,
             feature_cache: None,
             batch: fitted.batch,
-            threads: fitted.threads,
+            threads: machine.threads,
             lookahead: plan.reports[0].lookahead,
             layers: layers
                 .filter(|layer| {

@@ -13,7 +13,8 @@ use tightfit_runtime::memory;
 use self::port::{Port, Run};
 use crate::error::require;
 use crate::job::{
-    Blueprint, Duty, Modes, Network, Opened, Order, SampleFeed, Session, Shapes, Sink, Wanted,
+    Blueprint, Diet, Duty, Machine, Modes, Network, Opened, Order, SampleFeed, Session, Shapes,
+    Sink, Wanted,
 };
 use crate::{Data, Images, Model, Resources, Result};
 
@@ -126,22 +127,28 @@ impl Forward {
     pub(crate) fn blueprint<'a>(
         self,
         network: &'a Network,
+        machine: Machine,
         data: Option<&'a Opened>,
         batch: usize,
     ) -> Blueprint<'a> {
         Blueprint {
             network,
+            machine,
             buffers: NpzWriter::heap_bytes(
                 self.ports.len(),
                 self.ports.iter().map(Port::lanes).sum(),
             ),
             graphs: vec![self.graph],
-            states: self.states,
+            states: self.states.into(),
             batch: data.map_or(batch, |data| batch.min(data.samples)),
-            data: data.into_iter().collect(),
-            out: None,
+            data: Diet {
+                main: data,
+                validation: None,
+                columns: network.onnx.inputs().len(),
+                checked_floats: 0,
+                is_reread: false,
+            },
             duty: Duty::one_pass(data.map(|data| data.samples), batch),
-            rereads_data: false,
             floor: 0,
         }
     }
@@ -169,12 +176,13 @@ pub fn run(
     }
     let (forward, data) = Forward::open(&mut network, data, &inference.images)?;
     let (mut ports, samples) = (forward.ports.clone(), data.samples);
-    let mut blueprint = forward.blueprint(&network, Some(&data), inference.batch);
+    let machine = Machine::find(resources, None)?;
+    let mut blueprint = forward.blueprint(&network, machine, Some(&data), inference.batch);
     blueprint.duty.files.result_bytes =
         file.map_or(0, |_| ports.iter().map(|port| port.file_bytes(samples)).sum());
     let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warning.clone());
-    let mut data = data.prepare(fitted.scratch_dir.as_deref(), fitted.in_memory[0])?;
+    let mut data = data.prepare(fitted.machine.scratch_dir.as_deref(), fitted.in_memory[0])?;
     let batch_axis = (!network.whole || samples > 1).then_some(samples);
     let arrays: Vec<_> = ports.iter().map(|port| port.array(batch_axis)).collect();
     let mut writer = file.map(|file| NpzWriter::create(file, &arrays)).transpose()?;

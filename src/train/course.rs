@@ -10,7 +10,7 @@ use super::checkpoint::Checkpoint;
 use super::folder::Folder;
 use super::remainder::{self, Remainder};
 use crate::error::require;
-use crate::job::{Blueprint, Fitted, Modes, Network, Opened, Scoring, Wanted};
+use crate::job::{Blueprint, Diet, Fitted, Machine, Modes, Network, Opened, Scoring, Wanted};
 use crate::{Data, Model, Plan, Planning, Resources, Result};
 
 /// The program that learns from a batch. Unless batches accumulate, it updates the weights too.
@@ -108,27 +108,30 @@ impl<'a> Course<'a> {
         let validation_batches = validation.as_ref().map(|v| v.samples.div_ceil(batch) as u64);
         let saved: Vec<StateId> = changing(&states, &trained).collect();
         let duty = remainder::duty(left, training, validation_batches, &network, &states, &saved)?;
-        let sets: Vec<&Opened> = data.iter().chain(&validation).collect();
-        let blueprint = &|graphs, states| Blueprint {
+        let all_shapes = [&shapes].into_iter().chain(validation.as_ref().map(|v| &v.shapes));
+        let columns = all_shapes.flat_map(|shapes| shapes.inputs.iter().chain(&shapes.labels));
+        let column_floats = columns.map(|shape| shape.iter().product());
+        let blueprint = Blueprint {
             network: &network,
+            machine: Machine::find(resources, Some(&training.out))?,
             graphs,
-            states,
+            states: states.into(),
             batch,
-            data: sets.clone(),
-            buffers: super::checkpoint::HEAP_BYTES,
-            out: Some(&training.out),
-            duty: duty.clone(),
-            rereads_data: true,
+            data: Diet {
+                main: data.as_ref(),
+                validation: validation.as_ref(),
+                columns: shapes.inputs.len() + 1,
+                checked_floats: column_floats.fold(scoring.label_floats, usize::max),
+                is_reread: true,
+            },
+            buffers: Folder::HEAP_BYTES,
+            duty,
             floor: 0,
         };
-        let (plain, graphs) = blueprint(graphs, states).fit_memory(resources, planning)?;
+        let plain = blueprint.fit_memory(resources, planning)?;
 
-        let (inputs, runs) = (shapes.inputs.len(), duty.in_run.as_deref());
-        let (graphs, sets) = (&graphs[..], &sets[..]);
-        let choice =
-            Choice { training, resources, plain: &plain, graphs, blueprint, inputs, sets, runs };
-        let prospect = data.is_none().then(|| choice.prospect()).flatten();
-        let cached = data.as_ref().and_then(|_| choice.improve(planning));
+        let choice = Choice { training, resources, blueprint: &blueprint, plain: &plain };
+        let (prospect, cached) = (choice.prospect(), choice.improve(planning));
         let (mut fitted, mut extraction) = (plain, None);
         if let Some((learning, mut planned)) = cached {
             learning.wear.check(resources)?;
@@ -154,15 +157,10 @@ impl<'a> Course<'a> {
         Ok((course, fitted))
     }
 
-    pub(crate) fn describe(self, fitted: &Fitted, training: &Training) -> Plan {
-        let plan = Plan::new(fitted, &runs_in_step(training), &self.trained, self.network.warnings);
+    pub(crate) fn describe(self, fitted: &Fitted) -> Plan {
+        let plan = Plan::new(fitted, &self.trained, self.network.warnings);
         Plan { feature_cache: self.feature_cache, ..plan }
     }
-}
-
-/// How often each program runs in a step.
-fn runs_in_step(training: &Training) -> [u64; 2] {
-    [training.accumulate, u64::from(training.accumulate > 1)]
 }
 
 /// The states that training can change, which are what a checkpoint holds. `trained` is sorted.

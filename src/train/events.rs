@@ -40,12 +40,10 @@ pub enum Event<'a> {
         done: u64,
         /// Steps in the whole run.
         steps: u64,
-        /// A bound on the peak of the process.
+        /// A bound on what the process has resident.
         peak_bytes: u64,
         /// What each step writes to the swap file.
         written_bytes: u64,
-        /// All that the run writes.
-        writes: Writes,
     },
     /// The weights were updated once.
     #[non_exhaustive]

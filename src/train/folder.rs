@@ -30,6 +30,9 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    /// What saving or restoring holds, besides the model's own share.
+    pub(super) const HEAP_BYTES: u64 = tightfit_files::HEAP_BYTES as u64 + checkpoint::HEAP_BYTES;
+
     /// Refuses, before any work, a folder that training would destroy something in.
     pub(super) fn check(model: &Model, training: &Training) -> Result<()> {
         let dir = &training.out;

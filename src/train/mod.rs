@@ -88,10 +88,9 @@ pub fn train(
     let (written_bytes, writes) = (fitted.wear.step_bytes, fitted.wear.run.unwrap_or_default());
     network.warnings.extend(fitted.warning.clone());
 
-    let (data, scratch) = (data.expect("it was given"), fitted.scratch_dir.as_deref());
+    let (data, scratch) = (data.expect("it was given"), fitted.machine.scratch_dir.as_deref());
     let samples = data.samples + validation.as_ref().map_or(0, |data| data.samples);
     let mut interrupted = observe(&Event::Preparing { samples, writes }).is_break();
-    memory::release_heap();
     let sets = [data].into_iter().chain(validation).zip(&fitted.in_memory);
     let sets = sets.map(|(data, &in_memory)| data.prepare(scratch, in_memory));
     let mut sets = sets.collect::<Result<Vec<_>>>()?;
@@ -145,7 +144,7 @@ pub fn train(
     };
     network.warnings.iter().for_each(|message| trainer.tell(&Event::Warning { message }));
     let (done, steps) = (trainer.progress.step, trainer.length.run);
-    trainer.tell(&Event::Start { done, steps, peak_bytes, written_bytes, writes });
+    trainer.tell(&Event::Start { done, steps, peak_bytes, written_bytes });
     let ending = trainer.run()?;
 
     let Progress { step, loss, last, best, .. } = trainer.progress;

@@ -44,6 +44,38 @@ fn too_small_a_budget_is_answered_with_one_that_works() {
 }
 
 #[test]
+fn a_plan_without_data_is_the_one_that_arrays_get() {
+    let workspace = Workspace::new();
+    workspace.samples("large.npz", 300, |_, _| {});
+    for job in ["--val data.npz", "--inference"] {
+        let job = format!("plan model.onnx --threads 2 {job}");
+        let minimum = workspace.json(&job)["minimum_bytes"].as_u64().unwrap();
+        let job = format!("{job} --memory {}", minimum + (1 << 20));
+        let [assumed, given] =
+            ["", "--data large.npz"].map(|data| workspace.json(&format!("{job} {data}")));
+        for key in ["minimum_bytes", "arena_bytes", "seconds"] {
+            assert_eq!(assumed[key], given[key], "{key} of {job}");
+        }
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_peak_is_a_bound_that_threads_do_not_loosen() {
+    let workspace = Workspace::new();
+    let slack = |threads: u32| {
+        let job = format!("model.onnx --data data.npz --memory 1GiB --threads {threads}");
+        let planned = workspace.json(&format!("plan {job}"))["peak_bytes"].as_u64().unwrap();
+        let trained = workspace.json(&format!("train {job} --overwrite"));
+        assert_eq!(trained["peak_bytes"], planned);
+        planned.checked_sub(trained["peak_rss_bytes"].as_u64().unwrap()).expect("it is a bound")
+    };
+    // A debug binary has code that is never resident, so only the difference tells anything.
+    let [few, many] = [1, 32].map(slack);
+    assert!(many < few + (2 << 20), "{few} bytes to spare on 1 thread, and {many} on 32");
+}
+
+#[test]
 fn the_plan_adds_up() {
     let workspace = Workspace::new();
     let plan = |flags: &str| {

@@ -31,7 +31,10 @@ fn each_point_of_the_curve_is_the_plan_for_its_budget() {
     let curve = plan["curve"].as_array().unwrap();
     assert!((10..=13).contains(&curve.len()), "{curve:?}");
     assert_eq!(curve[0]["budget_bytes"], plan["minimum_bytes"]);
-    assert_eq!(curve[curve.len() - 1]["budget_bytes"], unlimited["peak_bytes"]);
+    // A budget also covers page tables, which are not resident.
+    let peak = unlimited["peak_bytes"].as_u64().unwrap();
+    let most = curve[curve.len() - 1]["budget_bytes"].as_u64().unwrap();
+    assert!((peak + peak / 512..peak + (1 << 20)).contains(&most), "{most} for {peak}");
 
     let chosen: Vec<_> = curve.iter().filter(|point| point["chosen"] == true).collect();
     assert!(chosen.len() == 1 && chosen[0]["budget_bytes"] == 33_000_000);

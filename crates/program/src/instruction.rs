@@ -27,15 +27,19 @@ pub struct Program {
 }
 
 impl Program {
+    /// What a machine may keep for each transfer: its progress, and a checksum of its far end.
+    pub const TRANSFER_STATE_BYTES: usize = 80;
+
     /// The bytes of a space that the program may touch.
     pub fn capacity(&self, space: Space) -> u64 {
         self.spaces.iter().find(|(known, _)| *known == space).map_or(0, |&(_, bytes)| bytes)
     }
 
-    /// The size of the tables that grow with the plan, which is all but `ops`.
+    /// The size of the tables that grow with the plan, which is all but `ops`, and the machine's.
     pub fn code_bytes(&self) -> u64 {
         let operands = size_of_val(&*self.places) + size_of_val(&*self.shares);
-        (operands + size_of_val(&*self.transfers) + size_of_val(&*self.code)) as u64
+        let transfers = self.transfers.len() * (size_of::<Transfer>() + Self::TRANSFER_STATE_BYTES);
+        (operands + transfers + size_of_val(&*self.code)) as u64
     }
 }
 

@@ -10,14 +10,12 @@ use memmap2::MmapMut;
 use tightfit_files::ScratchFile;
 use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window};
 
-/// A bound on the memory that a measurement takes. All of it is unmapped or freed afterwards.
-pub const MEMORY_BYTES: usize =
-    LONG_BYTES + tightfit_files::HEAP_BYTES + tightfit_files::CACHE_BYTES;
+/// A bound on what timing a disk writes.
+pub const WRITTEN_BYTES: u64 = (LONG_REQUESTS * LONG_BYTES) as u64;
 
 /// No trial starts once its kind has taken this long.
 const PATIENCE: Duration = Duration::from_millis(60);
 const LONG_BYTES: usize = 512 << 10;
-/// With [`LONG_BYTES`], this bounds what is written.
 const LONG_REQUESTS: usize = 16;
 const SHORT_BYTES: usize = 4 << 10;
 const SHORT_REQUESTS: usize = 32;
@@ -40,6 +38,12 @@ const CONV: Conv = Conv {
     pass: Pass::Forward,
     epilogue: Epilogue { scale: false, bias: false, addend: false, clamp: None },
 };
+
+/// A bound on the memory that a measurement takes. All of it is unmapped or freed afterwards.
+pub fn memory_bytes() -> u64 {
+    let arithmetic = size_of::<f32>() * conv_floats().iter().sum::<usize>();
+    arithmetic.max(LONG_BYTES + tightfit_files::HEAP_BYTES) as u64
+}
 
 /// The [`Kernel::work`] that one thread does in a second.
 pub fn time_arithmetic() -> io::Result<f64> {
@@ -146,11 +150,6 @@ pub fn disk_name(dir: &Path) -> io::Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_convolution_is_within_the_bound_on_memory() {
-        assert!(size_of::<f32>() * conv_floats().iter().sum::<usize>() <= MEMORY_BYTES);
-    }
 
     #[test]
     fn a_slow_trial_is_not_repeated() {

@@ -81,6 +81,11 @@ struct Record {
     read_between_runs: Progress,
 }
 
+// With the mover's count of its tiles, this is all that is kept for a transfer.
+const _: () = assert!(
+    size_of::<Record>() + size_of::<Progress>() + size_of::<u32>() <= Program::TRANSFER_STATE_BYTES
+);
+
 pub(crate) struct Storage {
     files: Files,
     /// In order of address.

@@ -23,7 +23,7 @@ pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
     };
     warn(&plan.warnings);
     let unit = if arguments.inference { "batch" } else { "step" };
-    let mut text = describe(&plan, !arguments.inference, unit);
+    let mut text = describe(&plan, arguments, unit);
     if arguments.curve {
         text += &format!("\n\n{}", curve_table(&plan.curve, unit));
     }
@@ -34,7 +34,8 @@ pub fn plan(arguments: &arguments::Plan, console: &mut Console) -> Result<()> {
     Ok(())
 }
 
-fn describe(plan: &Plan, training: bool, unit: &str) -> String {
+fn describe(plan: &Plan, arguments: &arguments::Plan, unit: &str) -> String {
+    let training = !arguments.inference;
     let mut text = layer_table(&plan.layers, training) + "\n\n";
     if training {
         let (trained, fixed): (Vec<_>, Vec<_>) =
@@ -43,10 +44,12 @@ fn describe(plan: &Plan, training: bool, unit: &str) -> String {
         text += &tensor_list("Does not train", &fixed);
     }
     let Plan { batch, threads, lookahead, .. } = plan;
+    let but =
+        if training && arguments.data.is_none() { ", with no data kept in memory" } else { "" };
     let lines = [
         ("Batch", format!("{batch}, on {threads} thread(s), with lookahead {lookahead}")),
         ("Budget", measured(plan.budget_bytes)),
-        ("Peak", format!("{} for the whole process", Size(plan.peak_bytes))),
+        ("Peak", format!("{} for the whole process{but}", Size(plan.peak_bytes))),
         (
             "Arena",
             format!(

@@ -55,13 +55,13 @@ impl Page {
         Ok(Self { file: AtomicFile::create(path)?, model: model.path.display().to_string() })
     }
 
-    pub(super) fn write(mut self, plan: &Plan, fitted: &Fitted, runs: u64) -> io::Result<()> {
+    pub(super) fn write(mut self, plan: &Plan, fitted: &Fitted) -> io::Result<()> {
         let contents = serde_json::to_string(&Contents {
             model: &self.model,
             plan,
             layers: fitted.layers.iter().map(|layer| [&*layer.name, &*layer.kind]).collect(),
             rows: plan.layers.iter().map(|layer| layer.index).collect(),
-            runs,
+            runs: fitted.in_step[0],
             timeline: fitted.timeline.as_ref().expect("it was asked for"),
         })?;
         // Only `<` can end a script element or change how it is parsed.

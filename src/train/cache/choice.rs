@@ -3,14 +3,17 @@
 //! The job is always planned without the cache first, and that plan stands unless one with the
 //! cache fits the same budget and limits, and is faster.
 
+use std::rc::Rc;
+
 use tightfit_graph::{Frozen, Graph, States};
 use tightfit_program::{Place, Space};
 
 use super::store::Layout;
 use super::{Extraction, FeatureCache};
-use crate::job::{Blueprint, Duty, FILE_BYTES, Fitted, Opened, partial_blocks};
+use crate::job::{Blueprint, Diet, Duty, FILE_BYTES, Fitted, UNLIMITED, partial_blocks};
+use crate::plan::seconds;
 use crate::train::Training;
-use crate::{Memory, Planning, Resources, Writes};
+use crate::{Planning, Resources, Writes};
 
 /// Frozen nodes must do one part in this many of a step's work. Nearly every model starts with a
 /// change of layout, which is frozen too.
@@ -26,16 +29,8 @@ const COPIES_OF_STATES: u64 = 7;
 pub(in crate::train) struct Choice<'a> {
     pub training: &'a Training,
     pub resources: &'a Resources,
+    pub blueprint: &'a Blueprint<'a>,
     pub plain: &'a Fitted,
-    pub graphs: &'a [Graph],
-    /// The job, with other graphs and states.
-    pub blueprint: &'a dyn Fn(Vec<Graph>, States) -> Blueprint<'a>,
-    /// How many inputs the model has.
-    pub inputs: usize,
-    /// The data for training, and for any validation.
-    pub sets: &'a [&'a Opened<'a>],
-    /// How often each graph has yet to run, if that is known.
-    pub runs: Option<&'a [u64]>,
 }
 
 /// One data set's frozen nodes.
@@ -53,25 +48,26 @@ impl<'a> Choice<'a> {
     pub fn prospect(&self) -> Option<FeatureCache> {
         let Training { epochs, steps, .. } = *self.training;
         let may_repeat = epochs.or(steps).is_some_and(|count| count > 1);
-        let lens = self.frozen(0).filter(|_| may_repeat)?.feature_lens();
+        let is_open = may_repeat && self.blueprint.data.main.is_none();
+        let lens = self.frozen(0).filter(|_| is_open)?.feature_lens();
         let sample_bytes = Layout { samples: 1, lens }.bytes(false);
         Some(FeatureCache { sample_bytes, bytes: None, in_memory: false })
     }
 
     /// A better plan than the plain one. Its peak and its writes cover the extraction too.
     pub fn improve(&self, planning: Option<&Planning>) -> Option<(Fitted, Extraction)> {
-        let training = self.part(0, self.sets.first()?.samples)?;
-        let validation =
-            self.sets.get(1).and_then(|set| self.part(self.graphs.len() - 1, set.samples));
+        let Blueprint { machine, graphs, data, .. } = self.blueprint;
+        let training = self.part(0, data.main?.samples)?;
+        let validation = data.validation.and_then(|set| self.part(graphs.len() - 1, set.samples));
         let is_small = training.layout.bytes(false) <= self.budget() / MEMORY_SHARE;
         let places =
-            [!is_small, is_small].into_iter().filter(|&on_disk| self.may_write() || !on_disk);
+            [!is_small, is_small].into_iter().filter(|&on_disk| machine.may_swap || !on_disk);
         let mut plans = places.filter_map(|on_disk| {
             let parts = [&training].into_iter().chain(&validation);
             let parts: Vec<&Part> = parts.take_while(|part| self.pays(part, on_disk)).collect();
             self.plan(&parts, on_disk, planning)
         });
-        let (plain, runs) = (self.plain, self.runs?);
+        let (plain, runs) = (self.plain, self.runs()?);
         let total = |fitted: &Fitted| fitted.wear.run.unwrap_or_default().total();
         plans.find(|(learning, extraction)| {
             let is_within = learning.wear.is_within(self.resources);
@@ -79,42 +75,39 @@ impl<'a> Choice<'a> {
                 return is_within || total(learning) < total(plain);
             }
             let batches = [&training].into_iter().chain(&validation).map(|part| part.batches);
-            let extracting = seconds(&extraction.fitted, &batches.collect::<Vec<_>>());
-            is_within && extracting + seconds(learning, runs) < seconds(plain, runs)
+            let extracting = seconds(&extraction.fitted.plan.reports, &batches.collect::<Vec<_>>());
+            let [with, without] = [learning, plain].map(|job| seconds(&job.plan.reports, runs));
+            is_within && extracting + with < without
         })
     }
 
     fn budget(&self) -> u64 {
-        self.plain.budget.unwrap_or(u64::MAX >> 2)
+        self.plain.budget.unwrap_or(UNLIMITED)
     }
 
-    fn may_write(&self) -> bool {
-        !self.resources.no_swap && self.plain.scratch_dir.is_some()
+    /// How many inputs the model has.
+    fn inputs(&self) -> usize {
+        self.blueprint.network.onnx.inputs().len()
     }
 
-    fn fit(
-        &self,
-        job: Blueprint,
-        resources: &Resources,
-        planning: Option<&Planning>,
-    ) -> Option<Fitted> {
-        let can_plan = job.can_plan(resources, self.may_write(), self.budget());
-        Some(can_plan.then(|| job.fit_memory(resources, planning))?.ok()?.0)
+    /// How often each graph has yet to run, if that is known.
+    fn runs(&self) -> Option<&'a [u64]> {
+        self.blueprint.duty.in_run.as_deref()
     }
 
     fn frozen(&self, graph: usize) -> Option<Frozen<'a>> {
         if self.resources.no_feature_cache || self.training.flip || self.training.crop {
             return None;
         }
-        let frozen =
-            Frozen::find(&self.graphs[graph], self.graphs, &self.plain.states, self.inputs);
+        let Blueprint { graphs, states, .. } = self.blueprint;
+        let frozen = Frozen::find(&graphs[graph], graphs, states, self.inputs());
         let [own, all] = frozen.work();
         (own > all / LEAST_SHARE).then_some(frozen)
     }
 
     fn part(&self, graph: usize, samples: usize) -> Option<Part<'a>> {
         let batches = samples.div_ceil(self.plain.batch) as u64;
-        let passes = self.runs?[graph] as f64 / batches as f64;
+        let passes = self.runs()?[graph] as f64 / batches as f64;
         let frozen = self.frozen(graph)?;
         let layout = Layout { samples, lens: frozen.feature_lens() };
         Some(Part { graph, frozen, layout, batches, passes })
@@ -122,9 +115,9 @@ impl<'a> Choice<'a> {
 
     /// Compares the seconds for one sample, by the device's speeds alone.
     fn pays(&self, part: &Part, on_disk: bool) -> bool {
-        let device = self.plain.speeds.device();
+        let device = self.plain.machine.speeds.device();
         let compute = part.frozen.work()[0] as f64 / device.work_per_second;
-        let compute = compute / self.plain.threads as f64;
+        let compute = compute / self.plain.machine.threads as f64;
         let transfer = |speed: f64| {
             let waits = part.layout.lens.len() as f64 * device.latency_seconds;
             if on_disk { part.layout.sample_bytes(true) as f64 / speed + waits } else { 0.0 }
@@ -147,37 +140,43 @@ impl<'a> Choice<'a> {
         let (bytes, memory) = (sum(Layout::bytes), sum(Layout::memory_bytes));
         let sample_bytes = parts.first()?.layout.sample_bytes(false);
         let mut resources = self.resources.clone();
-        resources.memory = Memory::Bytes(self.budget());
         // The plain plan is held meanwhile, and so are its graphs.
         resources.reserved =
             resources.reserved.saturating_add(memory).saturating_add(2 * self.plain.held);
         // Data is read only once now, so it may take only room that nothing wants.
-        let rereads_data = self.plain.peak.saturating_add(memory) <= self.budget() / 2;
+        let is_reread = self.plain.peak.saturating_add(memory) <= self.budget() / 2;
 
         let graph = |(index, graph): (usize, &Graph)| {
             let part = parts.iter().find(|part| part.graph == index);
             part.map_or_else(|| graph.clone(), |part| part.frozen.remaining())
         };
-        let graphs = self.graphs.iter().enumerate().map(graph).collect();
-        let mut job = (self.blueprint)(graphs, self.plain.states.clone());
-        (job.rereads_data, job.floor) = (rereads_data, self.plain.minimum.unwrap_or(0));
+        let mut job = Blueprint {
+            machine: self.blueprint.machine.clone(),
+            graphs: self.blueprint.graphs.iter().enumerate().map(graph).collect(),
+            states: Rc::clone(&self.blueprint.states),
+            data: Diet { is_reread, ..self.blueprint.data },
+            duty: self.blueprint.duty.clone(),
+            floor: self.plain.minimum.unwrap_or(0),
+            ..*self.blueprint
+        };
         job.duty.files.feature_bytes =
             if on_disk { bytes.saturating_add(parts.len() as u64 * FILE_BYTES) } else { 0 };
-        let mut learning = self.fit(job, &resources, planning)?;
+        let mut learning = job.try_fit(self.plain.budget, &resources, planning)?;
         let writes = learning.wear.run?;
 
         let mut states = States::default();
         let graphs =
             parts.iter().map(|part| part.frozen.extracting(&self.plain.states, &mut states));
-        let mut job = (self.blueprint)(graphs.collect(), states);
-        job.rereads_data = rereads_data;
+        job.graphs.clear();
+        job.graphs.extend(graphs);
+        job.states = states.into();
         let in_run = Some(parts.iter().map(|part| part.batches).collect());
         job.duty = Duty { in_step: vec![1], in_run, loads: 1, files: Writes::default() };
         resources.reserved = resources.reserved.saturating_add(learning.held);
         // Both jobs count the data that is unpacked.
         let spent = writes.total().saturating_sub(writes.data_bytes);
         resources.write_limit = resources.write_limit.map(|limit| limit.saturating_sub(spent));
-        let fitted = self.fit(job, &resources, None)?;
+        let fitted = job.try_fit(self.plain.budget, &resources, None)?;
 
         let swap_bytes = writes.swap_bytes.saturating_add(fitted.wear.run?.swap_bytes);
         // A feature that leaves in pieces may write the blocks between them twice.
@@ -188,21 +187,17 @@ impl<'a> Choice<'a> {
             .fold(writes.feature_bytes, u64::saturating_add);
         learning.wear.run = Some(Writes { swap_bytes, feature_bytes, ..writes });
         learning.peak = learning.peak.max(fitted.peak).max(self.plain.planning_peak);
-        (learning.budget, learning.minimum) = (self.plain.budget, self.plain.minimum);
+        learning.minimum = self.plain.minimum;
         let sound = fitted.in_memory == learning.in_memory
             && resources.step_write_limit.is_none_or(|limit| fitted.wear.step_bytes <= limit)
             && (!resources.no_swap || writes.data_bytes <= self.plain.wear.run?.data_bytes)
             && (!on_disk || has_space(&writes, [&learning, &fitted]));
         let cache = FeatureCache { sample_bytes, bytes: Some(bytes), in_memory: !on_disk };
         let layouts = parts.iter().map(|part| part.layout.clone()).collect();
-        let extraction = Extraction { cache, fitted, inputs: self.inputs, layouts, stores: vec![] };
+        let extraction =
+            Extraction { cache, fitted, inputs: self.inputs(), layouts, stores: vec![] };
         sound.then_some((learning, extraction))
     }
-}
-
-/// The predicted time of running each program `runs` times.
-fn seconds(fitted: &Fitted, runs: &[u64]) -> f64 {
-    fitted.plan.reports.iter().zip(runs).map(|(report, &runs)| report.seconds * runs as f64).sum()
 }
 
 /// Whether the disk holds the features beside all else that the jobs put there, with a margin.
@@ -212,6 +207,6 @@ fn has_space(writes: &Writes, jobs: [&Fitted; 2]) -> bool {
     let sizes =
         [writes.feature_bytes, writes.data_bytes, swap[0].max(swap[1]), COPIES_OF_STATES * states];
     let needed = sizes.into_iter().fold(0, u64::saturating_add);
-    let free = jobs[0].scratch_dir.as_deref().and_then(tightfit_files::free_bytes);
+    let free = jobs[0].machine.scratch_dir.as_deref().and_then(tightfit_files::free_bytes);
     free.is_some_and(|free| needed <= free - free / 10)
 }

@@ -43,7 +43,7 @@ pub(super) struct Extraction {
 
 impl Extraction {
     pub(super) fn reserve(&mut self) -> io::Result<()> {
-        let dir = self.fitted.scratch_dir.as_deref().filter(|_| !self.cache.in_memory);
+        let dir = self.fitted.machine.scratch_dir.as_deref().filter(|_| !self.cache.in_memory);
         let reserve = |layout: &Layout| Store::reserve(layout.clone(), dir);
         self.stores = self.layouts.iter().map(reserve).collect::<io::Result<_>>()?;
         Ok(())

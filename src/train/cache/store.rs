@@ -32,12 +32,10 @@ impl Layout {
         self.sample_bytes(on_disk).saturating_mul(self.samples as u64)
     }
 
-    /// What the store takes of the budget, with its page tables.
+    /// What the store takes of the budget.
     pub(super) fn memory_bytes(&self, on_disk: bool) -> u64 {
-        let file = (tightfit_files::HEAP_BYTES + tightfit_files::CACHE_BYTES) as u64;
         let checksums = 4 * self.samples as u64 * self.lens.len() as u64;
-        let bytes = if on_disk { file + checksums } else { self.bytes(false) };
-        bytes.saturating_add(bytes.div_ceil(512))
+        if on_disk { tightfit_files::HEAP_BYTES as u64 + checksums } else { self.bytes(false) }
     }
 
     fn offset(&self, sample: usize, feature: usize, on_disk: bool) -> u64 {

@@ -1,17 +1,18 @@
 //! What data costs in memory or in writes, by where it is kept.
 
-use super::{FILE_BYTES, Opened};
+use super::Diet;
 use crate::Size;
+use crate::job::{FILE_BYTES, Opened};
 
 /// The memory that data sets take by being `in_memory`.
-pub(super) fn kept_bytes(data: &[&Opened], in_memory: &[bool]) -> u64 {
-    let kept = data.iter().zip(in_memory).filter(|(_, kept)| **kept);
+pub(super) fn kept_bytes(diet: &Diet, in_memory: &[bool]) -> u64 {
+    let kept = diet.sets().zip(in_memory).filter(|(_, kept)| **kept);
     kept.map(|(data, _)| data.needs.cache).fold(0, u64::saturating_add)
 }
 
 /// What preparing the other data sets writes, in a file for each column.
-pub(super) fn unpacked_bytes(data: &[&Opened], in_memory: &[bool]) -> u64 {
-    let unpacked = data.iter().zip(in_memory).filter(|(d, kept)| d.needs.unpacked > 0 && !**kept);
+pub(super) fn unpacked_bytes(diet: &Diet, in_memory: &[bool]) -> u64 {
+    let unpacked = diet.sets().zip(in_memory).filter(|(d, kept)| d.needs.unpacked > 0 && !**kept);
     let files = |data: &Opened| (data.shapes.inputs.len() as u64 + 1) * FILE_BYTES;
     let bytes = unpacked.map(|(data, _)| data.needs.unpacked.saturating_add(files(data)));
     bytes.fold(0, u64::saturating_add)

@@ -1,0 +1,109 @@
+//! Choosing a plan, and a place for the data, within a budget.
+
+use std::cell::OnceCell;
+
+use tightfit_planner::{Job, Plan};
+
+use super::overhead::Overhead;
+use super::placement::{despite_no_swap, kept_bytes, unpacked_bytes};
+use super::{Blueprint, UNLIMITED};
+use crate::Resources;
+use crate::job::Wear;
+use crate::plan::Curve;
+
+/// Samples this small are slow to fetch one by one, so they are kept in memory if there is room.
+const MAX_KEPT_DATA: u64 = 64 << 20;
+
+/// Fits one job to any number of budgets.
+pub(super) struct Fitter<'a> {
+    pub blueprint: &'a Blueprint<'a>,
+    pub resources: &'a Resources,
+    pub job: Job<'a>,
+    pub overhead: Overhead,
+    minimum: OnceCell<u64>,
+}
+
+/// What was chosen for one budget.
+pub(super) struct Fit {
+    pub plan: Plan,
+    pub wear: Wear,
+    /// For each data set, whether it is kept in memory.
+    pub in_memory: Vec<bool>,
+}
+
+impl<'a> Fitter<'a> {
+    pub fn new(blueprint: &'a Blueprint<'a>, resources: &'a Resources) -> Self {
+        let Blueprint { machine, graphs, states, batch, .. } = blueprint;
+        let job = Job {
+            device: machine.speeds.device(),
+            threads: machine.threads,
+            swap: machine.may_swap,
+            lookahead: resources.lookahead,
+            ..Job::new(graphs, states, *batch as u32)
+        };
+        let overhead = Overhead::new(blueprint, &job, resources);
+        Self { blueprint, resources, job, overhead, minimum: OnceCell::new() }
+    }
+
+    /// The smallest budget that works.
+    pub fn minimum(&self) -> u64 {
+        let find = || self.overhead.budget(&self.job.smallest()).max(self.blueprint.floor);
+        *self.minimum.get_or_init(find)
+    }
+
+    /// Data stays on the disk, unless that would write although the user wants nothing written.
+    pub fn fit(&self, budget: u64) -> Option<Fit> {
+        let packed: Vec<_> = self.blueprint.data.sets().map(|set| set.needs.unpacked > 0).collect();
+        let on_disk = vec![false; packed.len()];
+        let spares_disk = self.resources.no_swap && packed != on_disk;
+        let spared = spares_disk.then(|| self.fit_with(budget, packed)).flatten();
+        spared.or_else(|| self.fit_with(budget, on_disk))
+    }
+
+    fn fit_with(&self, budget: u64, in_memory: Vec<bool>) -> Option<Fit> {
+        let room = self.overhead_with(&in_memory).room(budget)?;
+        let mut duty = self.blueprint.duty.clone();
+        duty.files.data_bytes = unpacked_bytes(&self.blueprint.data, &in_memory);
+        let (plan, wear) = duty.plan(&self.job, room, self.resources);
+        (plan.bytes() <= room).then_some(Fit { plan, wear, in_memory })
+    }
+
+    /// Gives the main data set the memory that the plan leaves of `budget`, if that is enough.
+    pub fn keep_data_if_spare(&self, fit: &mut Fit, budget: u64) {
+        let diet = &self.blueprint.data;
+        if !(diet.is_reread && diet.main.is_some_and(|main| main.needs.cache <= MAX_KEPT_DATA)) {
+            return;
+        }
+        let mut in_memory = fit.in_memory.clone();
+        in_memory[0] = true;
+        if self.overhead_with(&in_memory).budget(&fit.plan) <= budget {
+            let unpacked = unpacked_bytes(diet, &in_memory);
+            fit.wear.run.iter_mut().for_each(|run| run.data_bytes = unpacked);
+            fit.in_memory = in_memory;
+        }
+    }
+
+    /// A bound on what is resident.
+    pub fn peak(&self, fit: &Fit) -> u64 {
+        self.overhead_with(&fit.in_memory).peak(&fit.plan)
+    }
+
+    pub fn warning(&self, fit: &Fit) -> Option<String> {
+        let unpacked = unpacked_bytes(&self.blueprint.data, &fit.in_memory);
+        (self.resources.no_swap && unpacked > 0).then(|| despite_no_swap(unpacked))
+    }
+
+    /// `plan` is the one for `budget`.
+    pub fn curve(&self, budget: u64, plan: &Plan) -> Curve {
+        let least = self.minimum();
+        let budget_of = |fit: Fit| self.overhead_with(&fit.in_memory).budget(&fit.plan);
+        let most = self.fit(UNLIMITED).map_or(least, budget_of).max(least);
+        Curve::trace(least..=most, (budget, plan), &|budget| {
+            self.fit(budget).filter(|fit| fit.wear.is_within(self.resources)).map(|fit| fit.plan)
+        })
+    }
+
+    fn overhead_with(&self, in_memory: &[bool]) -> Overhead {
+        self.overhead.keeping(kept_bytes(&self.blueprint.data, in_memory))
+    }
+}

@@ -1,0 +1,165 @@
+//! From a budget for the process to a plan for the arena.
+
+mod fitter;
+mod overhead;
+mod placement;
+mod refusal;
+
+use std::rc::Rc;
+
+use tightfit_files::Snapshot;
+use tightfit_graph::{Graph, Layer, States};
+use tightfit_planner as planner;
+use tightfit_program::Space;
+use tightfit_runtime::memory;
+
+use self::fitter::{Fit, Fitter};
+use super::{Duty, Machine, Network, Opened, Wear};
+use crate::error::require;
+use crate::plan::{Curve, Timeline};
+use crate::{Memory, Planning, Resources, Result};
+
+/// More than any machine has, and far from overflow.
+pub(crate) const UNLIMITED: u64 = u64::MAX >> 2;
+const MAX_BATCH: usize = 1 << 24;
+
+/// Everything that decides a job's memory.
+pub(crate) struct Blueprint<'a> {
+    pub network: &'a Network,
+    pub machine: Machine,
+    pub graphs: Vec<Graph>,
+    pub states: Rc<States>,
+    pub batch: usize,
+    pub data: Diet<'a>,
+    /// Other buffers that are held while running.
+    pub buffers: u64,
+    pub duty: Duty,
+    /// The minimum of a job that must fit before this one is tried, or 0.
+    pub floor: u64,
+}
+
+/// The data of a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Diet<'a> {
+    /// What it trains or runs on. If it is not given, arrays are assumed.
+    pub main: Option<&'a Opened<'a>>,
+    pub validation: Option<&'a Opened<'a>>,
+    /// The inputs and labels of a sample.
+    pub columns: usize,
+    /// The most floats of a sample that are held at once to check the data.
+    pub checked_floats: usize,
+    /// Whether the main set is worth keeping in memory that is left over.
+    pub is_reread: bool,
+}
+
+impl<'a> Diet<'a> {
+    /// The sets that are given, the main one first.
+    pub(crate) fn sets(&self) -> impl Iterator<Item = &'a Opened<'a>> + use<'a> {
+        self.main.into_iter().chain(self.validation)
+    }
+}
+
+/// A job with a plan that is within its budget.
+pub(crate) struct Fitted {
+    pub plan: planner::Plan,
+    pub machine: Machine,
+    pub states: Rc<States>,
+    /// The states' files, as they were before planning.
+    pub sources: Snapshot,
+    /// The layers of the first graph.
+    pub layers: Vec<Layer>,
+    pub batch: usize,
+    /// How often each program runs in a step.
+    pub in_step: Vec<u64>,
+    /// None if none was given and the machine does not say.
+    pub budget: Option<u64>,
+    /// A bound on what is resident.
+    pub peak: u64,
+    /// The peak while it was planned.
+    pub planning_peak: u64,
+    /// What it takes while another job is planned or run.
+    pub held: u64,
+    /// Found only if it was asked for, as that takes time.
+    pub minimum: Option<u64>,
+    pub curve: Option<Curve>,
+    pub timeline: Option<Timeline>,
+    /// For each data set, whether it is kept in memory.
+    pub in_memory: Vec<bool>,
+    pub wear: Wear,
+    /// Something that the user should know.
+    pub warning: Option<String>,
+}
+
+impl Blueprint<'_> {
+    /// `planning` is given if the job is only to be described.
+    pub(crate) fn fit(self, resources: &Resources, planning: Option<&Planning>) -> Result<Fitted> {
+        let fitted = self.fit_memory(resources, planning)?;
+        fitted.wear.check(resources)?;
+        Ok(fitted)
+    }
+
+    /// As [`Self::fit`], but the plan may be over a limit on writes.
+    pub(crate) fn fit_memory(
+        &self,
+        resources: &Resources,
+        planning: Option<&Planning>,
+    ) -> Result<Fitted> {
+        require!((1..=MAX_BATCH).contains(&self.batch), "--batch must be from 1 to {MAX_BATCH}");
+        let fitter = Fitter::new(self, resources);
+        let is_asked = planning.is_some() || resources.memory == Memory::Minimum;
+        let minimum = is_asked.then(|| fitter.minimum());
+        let budget = match resources.memory {
+            Memory::Bytes(bytes) => Some(bytes),
+            Memory::Minimum => minimum,
+            Memory::Available => memory::available().map(|free| free - free / 10),
+        };
+        let fitted =
+            self.within(&fitter, budget, planning).map(|fitted| Fitted { minimum, ..fitted });
+        fitted.ok_or_else(|| refusal::does_not_fit(&fitter, budget.unwrap_or(UNLIMITED)))
+    }
+
+    /// As [`Self::fit_memory`], for an alternative to a job that fits. It looks for no minimum,
+    /// as that could take more memory than `budget`.
+    pub(crate) fn try_fit(
+        &self,
+        budget: Option<u64>,
+        resources: &Resources,
+        planning: Option<&Planning>,
+    ) -> Option<Fitted> {
+        self.within(&Fitter::new(self, resources), budget, planning)
+    }
+
+    fn within(
+        &self,
+        fitter: &Fitter,
+        budget: Option<u64>,
+        planning: Option<&Planning>,
+    ) -> Option<Fitted> {
+        let limit = budget.unwrap_or(UNLIMITED);
+        let sources = super::weights::snapshot(&self.states);
+        let mut fit = fitter.fit(limit)?;
+        fitter.keep_data_if_spare(&mut fit, limit);
+        let (peak, warning) = (fitter.peak(&fit), fitter.warning(&fit));
+        let Fit { plan, wear, in_memory } = fit;
+        let drawn = planning.is_some_and(|planning| planning.html.is_some());
+        Some(Fitted {
+            minimum: None,
+            curve: planning.filter(|p| p.needs_curve()).map(|_| fitter.curve(limit, &plan)),
+            timeline: drawn.then(|| Timeline::simulate(&fitter.job, &plan)),
+            held: overhead::description_bytes(self) + plan.bytes() - plan.capacity(Space::Host),
+            plan,
+            machine: self.machine.clone(),
+            states: Rc::clone(&self.states),
+            sources,
+            layers: self.graphs[0].layers.clone(),
+            batch: self.batch,
+            in_step: self.duty.in_step.clone(),
+            budget,
+            peak,
+            planning_peak: fitter.overhead.planning,
+            in_memory,
+            wear,
+            warning,
+        })
+    }
+}

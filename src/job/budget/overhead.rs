@@ -1,0 +1,158 @@
+//! The memory outside the plan.
+//!
+//! A job has three phases that never overlap: planning, preparing its data, and running. Its peak
+//! is the largest of them, on top of what is held throughout. Every term is a function of the job
+//! and the binary, not a measurement, so `plan` and `train` agree.
+//!
+//! A budget must also cover what a control group charges although it is not resident: page tables,
+//! and the kernel's side of each thread. The few pages of cache that a file holds without direct
+//! I/O need no term. All code is counted, and the kernel evicts the megabytes that are not in use.
+
+use tightfit_data::Needs;
+use tightfit_graph::{Init, State};
+use tightfit_kernels::Op;
+use tightfit_planner::{Job, Plan};
+use tightfit_program::Space;
+use tightfit_runtime::{memory, speeds};
+
+use super::{Blueprint, UNLIMITED};
+use crate::Resources;
+
+const KIB: u64 = 1 << 10;
+
+/// A bound on tightfit's own machine code, where the process's does not count or is not known.
+const OWN_CODE: u64 = 4096 * KIB;
+/// Read-only data, the C library's state, the main stack and small allocations.
+const PROCESS: u64 = 1280 * KIB;
+/// The touched part of a stack, thread-local storage and an allocator arena.
+const THREAD: u64 = 48 * KIB;
+/// A thread's stack and records in the kernel, and the page tables of its mappings.
+const THREAD_IN_KERNEL: u64 = 40 * KIB;
+/// An op, its layer's name and report, and the holes that planning leaves in the heap.
+const HELD_BY_NODE: u64 = 1024;
+/// Its name, its home and that home's checksum.
+const HELD_BY_STATE: u64 = 512;
+const OPEN_FILE: u64 = tightfit_files::HEAP_BYTES as u64;
+/// One byte of page table maps this many.
+const MAPPED_BY_BYTE: u64 = 512;
+
+#[derive(Clone, Copy)]
+pub(super) struct Overhead {
+    /// Resident while planning.
+    pub planning: u64,
+    /// Resident while preparing the data.
+    pub preparing: u64,
+    /// Resident while running, besides the plan and its files.
+    running: u64,
+    /// The most that a plan's files take.
+    files: u64,
+    /// Set aside from the budget, but never resident.
+    spare: u64,
+}
+
+impl Overhead {
+    pub fn new(blueprint: &Blueprint, job: &Job, resources: &Resources) -> Self {
+        let code = memory::mapped_code().unwrap_or(OWN_CODE);
+        let code = if resources.whole_process { code } else { code.min(OWN_CODE) };
+        let diet = &blueprint.data;
+        let assumed = Needs::arrays(diet.columns);
+        let main = diet.main.map_or(assumed, |data| data.needs);
+        let needs = [main, diet.validation.map(|data| data.needs).unwrap_or_default()];
+        // The model's share includes the files that loading and saving read.
+        let held = code
+            + PROCESS
+            + resources.reserved.min(UNLIMITED)
+            + blueprint.network.onnx.heap_bytes()
+            + description_bytes(blueprint)
+            + needs.iter().map(|needs| needs.running).sum::<u64>();
+
+        let search = job.heap_bytes();
+        let trials = if resources.measure_speeds { speeds::memory_bytes() } else { 0 };
+        let decoding = needs.iter().map(|needs| needs.preparing - needs.running);
+        let checking = size_of::<f32>() as u64 * diet.checked_floats as u64;
+        // The caller's thread is one of the workers, and another moves data.
+        let started_threads = job.threads as u64;
+        Self {
+            planning: held + trials.max(search + 2 * table_bytes(blueprint)),
+            // The plan's instructions are held meanwhile, and are far smaller than its tables were.
+            preparing: held + decoding.fold(checking, u64::max) + search / 3,
+            running: held + blueprint.buffers + started_threads * THREAD,
+            files: OPEN_FILE * (u64::from(job.swap) + 1),
+            // Arrays never get more room than was assumed, so they get the plan that was shown.
+            spare: started_threads * THREAD_IN_KERNEL
+                + assumed.running.saturating_sub(main.running),
+        }
+    }
+
+    /// With `bytes` of data in memory, from when it is prepared.
+    pub fn keeping(self, bytes: u64) -> Self {
+        let bytes = bytes.min(UNLIMITED);
+        Self { preparing: self.preparing + bytes, running: self.running + bytes, ..self }
+    }
+
+    /// A bound on what is resident under `plan`.
+    pub fn peak(&self, plan: &Plan) -> u64 {
+        let swaps = plan.capacity(Space::Disk) > 0;
+        let rereads = plan.homes.iter().any(|home| home.space == Space::Model);
+        self.peak_with(plan.bytes() + OPEN_FILE * (u64::from(swaps) + u64::from(rereads)))
+    }
+
+    /// The smallest budget whose [`Self::room`] holds `plan`.
+    pub fn budget(&self, plan: &Plan) -> u64 {
+        let bytes = self.peak_with(plan.bytes() + self.files) + self.spare;
+        bytes + bytes.div_ceil(MAPPED_BY_BYTE)
+    }
+
+    /// The most that a plan may take of `budget`. None if it is too small for an earlier phase.
+    pub fn room(&self, budget: u64) -> Option<u64> {
+        let resident = (budget - budget.div_ceil(MAPPED_BY_BYTE + 1)).checked_sub(self.spare)?;
+        (self.peak_with(self.files) <= resident).then(|| resident - self.running - self.files)
+    }
+
+    fn peak_with(&self, planned: u64) -> u64 {
+        self.planning.max(self.preparing).max(self.running + planned)
+    }
+}
+
+/// What is held of the graphs and states.
+pub(super) fn description_bytes(blueprint: &Blueprint) -> u64 {
+    let nodes: u64 = blueprint.graphs.iter().map(|graph| graph.nodes.len() as u64).sum();
+    let state_bytes = |(_, state): (_, &State)| match &state.init {
+        Init::Values(values) => HELD_BY_STATE + size_of_val(&values[..]) as u64,
+        _ => HELD_BY_STATE,
+    };
+    let states: u64 = blueprint.states.iter().map(state_bytes).sum();
+    nodes * HELD_BY_NODE + table_bytes(blueprint) + states
+}
+
+/// The parts of ops that grow with their tensors.
+fn table_bytes(blueprint: &Blueprint) -> u64 {
+    let bytes = |op: &Op| match op {
+        Op::Resample(op) => (size_of_val(&op.ends[..]) + size_of_val(&op.taps[..])) as u64,
+        _ => 0,
+    };
+    blueprint.graphs.iter().flat_map(|graph| &graph.nodes).map(|node| bytes(&node.op)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use tightfit_program::Program;
+
+    use super::*;
+
+    #[test]
+    fn the_budget_of_a_plan_is_the_first_with_room_for_it() {
+        let overhead =
+            Overhead { planning: 9000, preparing: 7000, running: 6000, files: 300, spare: 77 };
+        for arena in (0..5000).chain([1 << 40]) {
+            let program = Program { spaces: vec![(Space::Host, arena)], ..Program::default() };
+            let plan = Plan { programs: vec![program], homes: vec![], reports: vec![] };
+            for overhead in [overhead, overhead.keeping(2500)] {
+                let budget = overhead.budget(&plan);
+                assert!(overhead.room(budget) >= Some(arena), "{arena}");
+                assert!(overhead.room(budget - 1) < Some(arena), "{arena}");
+                assert!(overhead.peak(&plan) < budget);
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Saying why a budget is too small, and which would do.
+
+use tightfit_planner::Plan;
+
+use super::fitter::Fitter;
+use crate::{Error, ErrorKind, Memory, Size};
+
+pub(super) fn does_not_fit(fitter: &Fitter, budget: u64) -> Error {
+    let Fitter { blueprint, resources, job, overhead, .. } = fitter;
+    let smallest = job.smallest();
+    let minimum_bytes = overhead.budget(&smallest);
+    let given =
+        if resources.memory == Memory::Available { "the free memory of" } else { "a budget of" };
+    let hint = match (job.swap, resources.no_swap) {
+        (true, _) => "",
+        (false, true) => "; without --no-swap it may be less",
+        (false, false) => "; with a --swap-dir on a disk it may be less",
+    };
+    let message = format!(
+        "{} does not fit in {given} {}: the smallest budget that works on {} thread(s) is {} \
+         ({minimum_bytes} bytes), set by {}{hint}",
+        blueprint.network.path.display(),
+        Size(budget),
+        job.threads,
+        Size(minimum_bytes),
+        cause(fitter, &smallest),
+    );
+    Error::new(ErrorKind::DoesNotFit { minimum_bytes }, message)
+}
+
+/// What sets the peak under `plan`.
+fn cause(Fitter { blueprint, overhead, .. }: &Fitter, plan: &Plan) -> String {
+    let peak = overhead.peak(plan);
+    if peak == overhead.preparing {
+        let costliest = blueprint.data.sets().max_by_key(|data| data.needs.preparing);
+        let image = costliest.and_then(|data| data.source()?.costliest());
+        return image.map_or("checking a sample".into(), |image| format!("decoding {image}"));
+    }
+    if peak == overhead.planning {
+        return "planning a graph this large".into();
+    }
+    let reports = plan.reports.iter().zip(&blueprint.graphs);
+    let (report, graph) = reports.max_by_key(|(report, _)| report.live_bytes).expect("one or more");
+    let layer = &graph.layers[report.fullest_layer];
+    let (arena, rest) = (Size(plan.bytes()), Size(overhead.budget(plan) - plan.bytes()));
+    format!(
+        "layer '{}' ({}), which needs {arena} beside {rest} for the process",
+        layer.name, layer.kind
+    )
+}

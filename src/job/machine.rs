@@ -1,0 +1,25 @@
+//! What a job is planned for, besides its budget.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Resources, Result, Speeds};
+
+#[derive(Clone)]
+pub(crate) struct Machine {
+    pub threads: usize,
+    /// A folder on a disk for nameless files, if there is one.
+    pub scratch_dir: Option<PathBuf>,
+    /// Whether tensors may be written there.
+    pub may_swap: bool,
+    pub speeds: Speeds,
+}
+
+impl Machine {
+    /// `out` is where the job's own files go. Speeds that are not yet known may be measured.
+    pub(crate) fn find(resources: &Resources, out: Option<&Path>) -> Result<Self> {
+        let (threads, scratch_dir) = (resources.thread_count()?, resources.scratch_dir(out)?);
+        let speeds = Speeds::find(resources, scratch_dir.as_deref())?;
+        let may_swap = !resources.no_swap && scratch_dir.is_some();
+        Ok(Self { threads, scratch_dir, may_swap, speeds })
+    }
+}
