@@ -81,11 +81,6 @@ impl Resources {
         Ok(threads)
     }
 
-    /// Whether the user has asked for few writes, so that nothing is written to measure speeds.
-    pub(crate) fn spares_disk(&self) -> bool {
-        self.no_swap || self.write_limit.is_some() || self.step_write_limit.is_some()
-    }
-
     /// A folder on a disk for nameless files, if there is one. `out` need not exist yet.
     pub(crate) fn scratch_dir(&self, out: Option<&Path>) -> Result<Option<PathBuf>> {
         if let Some(dir) = &self.swap_dir {

@@ -16,6 +16,8 @@ use crate::{Resources, Result};
 const WORK_IN_GFLOP: f64 = 0.5e9;
 /// Slow disks are slow to answer too: about as slow as they are to read this much.
 const LATENCY_BYTES: f64 = 32e3;
+/// Timing the disk may write one part in this many of the limit for a whole run.
+const TRIAL_SHARE: u64 = 100;
 
 /// The speeds that a plan was chosen and timed for.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -51,8 +53,7 @@ pub enum Basis {
 impl Speeds {
     /// `scratch_dir` is on the disk that the job would swap to.
     pub(crate) fn find(resources: &Resources, scratch_dir: Option<&Path>) -> Result<Self> {
-        let notebook =
-            resources.measure_speeds.then(|| Notebook::of_user(!resources.spares_disk()));
+        let notebook = resources.measure_speeds.then(Notebook::of_user);
         let usual = Device::default();
 
         let (gflops, compute) = if let Some(gflops) = resources.compute_speed {
@@ -77,7 +78,8 @@ impl Speeds {
             ([read, write, usual.latency_seconds.max(LATENCY_BYTES / read)], Basis::Given)
         } else {
             let place = notebook.as_ref().zip(scratch_dir);
-            let measured = place.and_then(|(notebook, dir)| measured_disk(notebook, dir));
+            let measured =
+                place.and_then(|(notebook, dir)| measured_disk(notebook, dir, resources));
             let usual =
                 [usual.read_bytes_per_second, usual.write_bytes_per_second, usual.latency_seconds];
             measured.map_or((usual, Basis::Assumed), |figures| (figures, Basis::Measured))
@@ -111,13 +113,20 @@ fn measured_gflops(notebook: &Notebook) -> Option<f64> {
     notebook.recall_or(&key, measure).map(|[gflops]| gflops)
 }
 
-fn measured_disk(notebook: &Notebook, dir: &Path) -> Option<[f64; 3]> {
+fn measured_disk(notebook: &Notebook, dir: &Path, resources: &Resources) -> Option<[f64; 3]> {
     let key = format!("disk {}", speeds::disk_name(dir).ok()?);
     notebook.recall_or(&key, || {
-        let figures = speeds::time_disk(dir);
+        let figures = allows_trial(resources).then(|| speeds::time_disk(dir))?;
         memory::release_heap();
         Some(figures.ok()?.map(coarse))
     })
+}
+
+/// Whether what timing the disk writes is negligible beside what the user allows.
+fn allows_trial(resources: &Resources) -> bool {
+    !resources.no_swap
+        && resources.step_write_limit.is_none_or(|limit| speeds::WRITTEN_BYTES <= limit)
+        && resources.write_limit.is_none_or(|limit| speeds::WRITTEN_BYTES <= limit / TRIAL_SHARE)
 }
 
 /// The nearest of ten steps in each decade, so that noise seldom changes a plan.

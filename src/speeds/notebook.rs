@@ -14,17 +14,15 @@ const MAX_BYTES: u64 = 32 << 10;
 pub(super) struct Notebook {
     /// None if the user has no cache folder.
     path: Option<PathBuf>,
-    /// Otherwise nothing new is measured.
-    may_write: bool,
 }
 
 impl Notebook {
-    pub(super) fn of_user(may_write: bool) -> Self {
+    pub(super) fn of_user() -> Self {
         let absolute = |path: &PathBuf| path.is_absolute();
         let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(absolute);
         let usual = || std::env::home_dir().filter(absolute).map(|home| home.join(".cache"));
         let path = chosen.or_else(usual).map(|cache| cache.join("tightfit").join("speeds.jsonl"));
-        Self { path, may_write }
+        Self { path }
     }
 
     /// The figures under `key`, which are measured and noted if there are none.
@@ -34,7 +32,7 @@ impl Notebook {
         measure: impl FnOnce() -> Option<[f64; N]>,
     ) -> Option<[f64; N]> {
         self.recall(key).or_else(|| {
-            let figures = self.may_write.then(measure)?.filter(|figures| are_sound(figures))?;
+            let figures = measure().filter(|figures| are_sound(figures))?;
             let _ = self.note(key, &figures);
             self.recall(key).or(Some(figures))
         })
@@ -75,7 +73,7 @@ mod tests {
     #[test]
     fn the_first_job_to_measure_decides_for_all() {
         let dir = tempfile::tempdir().unwrap();
-        let notebook = Notebook { path: Some(dir.path().join("new/speeds")), may_write: true };
+        let notebook = Notebook { path: Some(dir.path().join("new/speeds")) };
         let overtaken = || notebook.recall_or("a", || Some([1.0])).map(|_| [2.0]);
         assert_eq!(notebook.recall_or("a", overtaken), Some([1.0]));
         assert_eq!(notebook.recall_or("b", || Some([3.0])), Some([3.0]));
@@ -89,7 +87,7 @@ mod tests {
         let unsound = b"[\"a\",[0]]\n[\"a\",[-1]]\n[\"a\",[1,2]]\n7\n[\"a\",[4";
         for damage in [&unsound[..], &[0xff; 4 * MAX_BYTES as usize]] {
             fs::write(&path, damage).unwrap();
-            let notebook = Notebook { path: Some(path.clone()), may_write: true };
+            let notebook = Notebook { path: Some(path.clone()) };
             assert_eq!(notebook.recall_or("a", || Some([5.0])), Some([5.0]));
             assert_eq!(notebook.recall("a"), Some([5.0]));
         }

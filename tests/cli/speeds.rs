@@ -50,8 +50,11 @@ fn only_what_is_needed_is_measured() {
     );
     assert_eq!(bases(&workspace, "--compute-speed 5 --no-swap"), json!(["given", "assumed"]));
     assert!(!workspace.path("cache").exists());
+    for sparing in ["--no-swap", "--write-limit 1MiB/step", "--steps 1 --write-limit 100MiB"] {
+        assert_eq!(bases(&workspace, sparing), json!(["measured", "assumed"]), "{sparing}");
+    }
     assert_eq!(bases(&workspace, "--disk-speed 9MB/s"), json!(["measured", "given"]));
-    assert_eq!(bases(&workspace, "--no-swap"), json!(["measured", "assumed"]));
+    assert_eq!(bases(&workspace, "--steps 1 --write-limit 1GiB"), json!(["measured", "measured"]));
 }
 
 #[test]
