@@ -2,7 +2,10 @@
 
 use tightfit_graph::ValueId;
 
-use crate::problem::Problem;
+use crate::evict::Attempt;
+
+/// Recomputation nests no deeper than this, which bounds the planner's stack.
+const MAX_DEPTH: u8 = 96;
 
 /// How a value that was dropped comes back.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,20 +24,39 @@ pub(crate) struct Cut {
     pub by: Return,
 }
 
+/// How one stage runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    /// How far down its ladder it has gone.
+    pub rung: u8,
+    /// How deep recomputation may nest. Beyond that, values are loaded.
+    pub depth: u8,
+    /// How many turns ahead its loads start, and how far its stores may trail. At 0, no other
+    /// stage's transfers overlap it either.
+    pub lookahead: u32,
+}
+
+impl Manner {
+    pub(crate) fn roomy(lookahead: u32) -> Self {
+        Self { rung: 0, depth: MAX_DEPTH, lookahead }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Cuts {
     by_value: Vec<Vec<Cut>>,
     /// For each state, whether it lives in a file between runs.
     pub on_disk: Vec<bool>,
-    /// For each stage, how far down its ladder it has gone.
-    pub rungs: Vec<u8>,
+    /// One for each stage.
+    pub manners: Vec<Manner>,
 }
 
 impl Cuts {
     /// Keeps every value from its first use to its last.
-    pub(crate) fn none(problem: &Problem, stages: usize, on_disk: Vec<bool>) -> Self {
-        let by_value = vec![Vec::new(); problem.graph.values.len()];
-        Self { by_value, on_disk, rungs: vec![0; stages] }
+    pub(crate) fn none(attempt: &Attempt, on_disk: Vec<bool>) -> Self {
+        let by_value = vec![Vec::new(); attempt.problem.graph.values.len()];
+        let manners = vec![Manner::roomy(attempt.lookahead); attempt.stages.len()];
+        Self { by_value, on_disk, manners }
     }
 
     pub(crate) fn add(&mut self, cut: Cut) {

@@ -1,9 +1,9 @@
 //! Writes a schedule's instructions. The ops are added once a plan is chosen.
 
-use tightfit_program::{Action, Band, Instruction, Phase, Place, Program, Space, Transfer};
+use tightfit_program::{Action, Band, Instruction, Phase, Place, Program, Share, Space, Transfer};
 
 use crate::layout::Layout;
-use crate::schedule::{Arrival, Holding, Schedule};
+use crate::schedule::{Arrival, Holding, Schedule, Stay};
 use crate::turns::Portion;
 
 /// A transfer, and the stay that it fills or copies.
@@ -47,22 +47,31 @@ pub(crate) fn emit(schedule: &Schedule, layout: &Layout) -> Program {
     program
 }
 
+/// About the size that a schedule's program will have, and seldom less.
+pub(crate) fn likely_code_bytes(schedule: &Schedule) -> u64 {
+    let moves = |stay: &Stay| usize::from(stay.is_loaded()) + usize::from(stay.store.is_some());
+    let (calls, transfers) =
+        (schedule.calls.len(), schedule.stays.iter().map(moves).sum::<usize>());
+    let bytes = (schedule.operands.len() + calls) * size_of::<Place>()
+        + calls * size_of::<Share>()
+        + transfers * size_of::<Transfer>()
+        + (schedule.stages.len() + calls + 3 * transfers) * size_of::<Instruction>();
+    bytes as u64
+}
+
 impl Emitter<'_> {
     fn routes(&mut self) -> Vec<Traffic> {
         let (schedule, layout) = (self.schedule, self.layout);
         let mut traffic = vec![Traffic::default(); schedule.stages.len()];
         for (index, stay) in schedule.stays.iter().enumerate() {
-            let band = match stay.holding {
-                Holding::Strips(_, band) => Some(band),
-                _ => None,
-            };
+            let band = stay.band();
             let tiled = schedule.problem.is_batched(stay.value) || band.is_some();
             let mut route = |from: Place, to: Place, stage: u32, call: usize| {
                 // Margins are loaded, but only each band's own floats are stored.
                 let own = |band| Band { margins: [0; 2], ..band };
                 let band = if to.space == Space::Host { band } else { band.map(own) };
                 let (from, to) = (Place { band, ..from }, Place { band, ..to });
-                let tiling = schedule.tiling(stay, stage);
+                let tiling = schedule.tiling(stay.value, stage, band);
                 self.program.transfers.push(Transfer { from, to, tiling });
                 Route {
                     transfer: self.program.transfers.len() as u32 - 1,
@@ -139,9 +148,12 @@ impl Emitter<'_> {
     /// How many tiles of a load are under way beyond the one in use.
     fn depth(&self, load: Route) -> u32 {
         let (schedule, stay) = (self.schedule, &self.schedule.stays[load.stay]);
-        let tiling = schedule.tiling(stay, stay.first());
-        let wanted =
-            if tiling.pieces > 1 { schedule.lookahead } else { schedule.rows_ahead(stay.first()) };
+        let tiling = schedule.tiling(stay.value, stay.first(), stay.band());
+        let wanted = if tiling.pieces > 1 {
+            schedule.lookaheads[stay.first() as usize]
+        } else {
+            schedule.rows_ahead(stay.first())
+        };
         wanted.min(tiling.count(self.program.batch))
     }
 
@@ -185,7 +197,7 @@ impl Emitter<'_> {
         let call = &self.schedule.calls[call];
         let node = &self.schedule.problem.graph.nodes[call.node];
         let phase = match node.phase {
-            _ if call.replay => Phase::Recompute,
+            _ if call.depth > 0 => Phase::Recompute,
             tightfit_graph::Phase::Forward => Phase::Forward,
             tightfit_graph::Phase::Backward => Phase::Backward,
             tightfit_graph::Phase::Update => Phase::Update,

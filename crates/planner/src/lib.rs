@@ -1,14 +1,16 @@
 //! Internal to tightfit: tiling, swapping, recomputation, offsets and the plan checker.
 //!
-//! A graph becomes a program in five moves, each in a module of its own:
+//! A graph becomes a program in six moves, each in a module of its own:
 //!
-//! 1. `stage` cuts the nodes into loops over tiles of the batch.
+//! 1. `stage` cuts the nodes into loops. `ladder` lists the sizes of tile that each can have, and
+//!    `pace` says which nodes can share a loop over pieces smaller than a row.
 //! 2. `schedule` works out, for a set of `cuts`, when each value is in memory.
-//! 3. `evict` adds the cheapest cuts until that fits.
-//! 4. `pack` gives each buffer an offset.
-//! 5. `emit` writes the instructions.
+//! 3. `evict` takes the cheapest `relief` until that fits.
+//! 4. `polish` undoes some cuts, in the hope of better ones.
+//! 5. `pack` gives each buffer an offset.
+//! 6. `emit` writes the instructions.
 //!
-//! `search` tries this for several sizes of stage and depths of lookahead, and keeps the fastest.
+//! `solve` tries this for several sizes of stage, and `search` does so for each graph of a job.
 
 #![forbid(unsafe_code)]
 
@@ -21,11 +23,13 @@ mod ladder;
 mod layout;
 mod pace;
 mod pack;
+mod polish;
 mod problem;
 mod relief;
 mod report;
 mod schedule;
 mod search;
+mod solve;
 mod stage;
 mod timeline;
 mod turns;
@@ -113,8 +117,9 @@ impl<'a> Job<'a> {
     pub fn plan(&self, budget: u64) -> Plan {
         let plan = search::fastest(self, budget).unwrap_or_else(|| search::smallest(self));
         let over = self.write_limit.is_some_and(|limit| plan.reports[0].written_bytes > limit);
-        let frugal = over.then(|| search::fastest(&Job { swap: false, ..*self }, budget));
-        self.checked(frugal.flatten().unwrap_or(plan))
+        let without_swap = Job { swap: false, ..*self };
+        let frugal = (over && self.swap).then(|| without_swap.plan(budget));
+        self.checked(frugal.filter(|plan| plan.bytes() <= budget).unwrap_or(plan))
     }
 
     /// Simulates a full batch of one of a plan's programs, and returns its seconds.

@@ -1,5 +1,7 @@
 //! One graph to plan, with the facts about it that every pass asks for.
 
+use std::cell::Cell;
+
 use tightfit_graph::{Graph, Init, Node, Origin, StateId, ValueId};
 use tightfit_kernels::{Op, Step};
 
@@ -26,6 +28,8 @@ pub(crate) struct Problem<'a> {
     pub rereadable: Vec<bool>,
     /// See [`max_operands`].
     pub max_operands: usize,
+    /// The operands of all schedules made so far, by which searches are bounded.
+    pub effort: Cell<usize>,
     paces: [Paces; 2],
 }
 
@@ -53,6 +57,7 @@ impl<'a> Problem<'a> {
             state_values,
             rereadable,
             max_operands: max_operands(job, graph),
+            effort: Cell::new(0),
             paces: Grain::ALL.map(|grain| Paces::new(graph, grain)),
         }
     }

@@ -19,7 +19,7 @@ pub struct Report {
     pub read_bytes: u64,
     /// Written to the swap file.
     pub written_bytes: u64,
-    /// How many tiles ahead transfers start.
+    /// How many tiles ahead most transfers start.
     pub lookahead: u32,
     /// One for each of the graph's layers.
     pub layers: Vec<LayerReport>,
@@ -49,7 +49,7 @@ pub struct LayerReport {
 impl Report {
     pub(crate) fn new(schedule: &Schedule, program: &Program) -> Self {
         let mut report = Self {
-            lookahead: schedule.lookahead,
+            lookahead: usual_lookahead(schedule),
             layers: vec![LayerReport::default(); schedule.problem.graph.layers.len()],
             ..Self::default()
         };
@@ -73,7 +73,7 @@ impl Report {
             let node = &problem.graph.nodes[call.node];
             let layer = &mut self.layers[node.layer as usize];
             past_loss |= node.phase == Phase::Backward;
-            let forward = !call.replay && (node.phase == Phase::Forward || !past_loss);
+            let forward = call.depth == 0 && (node.phase == Phase::Forward || !past_loss);
             let peak = if forward { &mut layer.forward_peak } else { &mut layer.backward_peak };
             *peak = live.max(*peak);
             layer.scratch = layer.scratch.max(problem.scratch[call.node]);
@@ -106,4 +106,17 @@ impl Report {
             }
         }
     }
+}
+
+/// The median, by time spent on transfers.
+fn usual_lookahead(schedule: &Schedule) -> u32 {
+    let transfers = schedule.loads().into_iter().map(|load| load.transfer);
+    let mut stages: Vec<(u32, f64)> = schedule.lookaheads.iter().copied().zip(transfers).collect();
+    stages.sort_by_key(|&(lookahead, _)| lookahead);
+    let mut left = stages.iter().map(|&(_, seconds)| seconds).sum::<f64>() / 2.0;
+    let median = stages.iter().find(|(_, seconds)| {
+        left -= seconds;
+        left <= 0.0
+    });
+    median.map_or(0, |&(lookahead, _)| lookahead)
 }

@@ -15,6 +15,11 @@ use crate::reduction::{Footprint, Reduction};
 
 /// The most chunks in a leaf.
 const LEAF_CHUNKS: usize = 32;
+/// A piece reads on to the end of its last leaf, and all that feeds it must keep up. So a leaf
+/// covers at most this many places of the outermost axis, which are often pixels...
+const LEAF_PLACES: usize = 4096;
+/// ...unless a sequence would then have more leaves than this.
+const FINE_LEAVES: usize = 128;
 
 /// How chunks are grouped into leaves and blocks.
 ///
@@ -41,7 +46,9 @@ impl Leaves {
         let first_kept = usize::from(map.folds_rows());
         let sequence = cut.chunks(space, space.folded.clone());
         let columns = cut.chunks(space, space.folded.end..space.rank);
-        let per_sequence = sequence.div_ceil(LEAF_CHUNKS);
+        let places = if space.folded.contains(&1) { space.extents[1] } else { 1 };
+        let fine = places.div_ceil(LEAF_PLACES).min(FINE_LEAVES).min(sequence);
+        let per_sequence = sequence.div_ceil(sequence.div_ceil(fine).min(LEAF_CHUNKS));
         let partial_len = results_of(plan, cut.len()).next_multiple_of(LANES) + LANES;
 
         let outputs = map.results.len();

@@ -39,6 +39,16 @@ enum Need {
     Whole,
 }
 
+impl Stay {
+    /// What it holds of each row, if that is not all.
+    pub(crate) fn band(&self) -> Option<Band> {
+        match self.holding {
+            Holding::Strips(_, band) => Some(band),
+            _ => None,
+        }
+    }
+}
+
 impl Schedule<'_> {
     pub(super) fn choose_holdings(&mut self) {
         let mut needs = Vec::new();
@@ -100,7 +110,7 @@ impl Schedule<'_> {
             }
             // What is updated in place has bands on their way in and on their way out.
             let ways = u32::from(stay.is_loaded()) + u32::from(stay.store.is_some());
-            let count = self.lookahead.saturating_mul(ways).saturating_add(1);
+            let count = self.lookaheads[stage as usize].saturating_mul(ways).saturating_add(1);
             return Holding::Strips(slots(count.min(self.count(stage)), band_bytes(band)), band);
         }
         if !problem.is_batched(stay.value) {
@@ -113,7 +123,7 @@ impl Schedule<'_> {
 
     /// How many groups of whole rows a stage's transfers run ahead.
     pub(crate) fn rows_ahead(&self, stage: u32) -> u32 {
-        self.lookahead / self.turns[stage as usize].tiling.pieces
+        self.lookaheads[stage as usize] / self.turns[stage as usize].tiling.pieces
     }
 
     /// Lets values that a sweep begins take the memory of those that it ends.
@@ -219,6 +229,18 @@ impl Schedule<'_> {
         live.collect()
     }
 
+    /// What each turn of a stage uses of a stay, if that could pass through in bands.
+    pub(crate) fn band_of(&self, at: usize, stage: u32) -> Option<Band> {
+        let split = self.turns[stage as usize].split?;
+        let uses = self.calls_of(stage).flat_map(|call| {
+            let operands = self.operands[self.calls[call].operands.clone()].iter().enumerate();
+            let own = operands.filter(move |&(_, &stay)| stay == at);
+            own.map(move |(operand, _)| self.portion(call, stage)?.band(operand))
+        });
+        let band = uses.reduce(|a, b| Some(hull(a?, b?)))?;
+        band.filter(|_| self.problem.moves_in_pieces(self.stays[at].value, split.grain))
+    }
+
     /// Roughly what a value would take in a stage if it only passed through.
     pub(crate) fn passing_bytes(&self, stay: &Stay, stage: u32) -> u64 {
         let (problem, turns) = (self.problem, self.turns[stage as usize]);
@@ -229,7 +251,7 @@ impl Schedule<'_> {
             _ if problem.is_batched(stay.value) => problem.job.batch.div_ceil(turns.tiling.rows),
             _ => 1,
         };
-        let held = tiles.min(self.lookahead.saturating_add(1));
+        let held = tiles.min(self.lookaheads[stage as usize].saturating_add(1));
         (problem.whole_bytes(stay.value)).div_ceil(tiles.into()) * u64::from(held)
     }
 }

@@ -15,9 +15,6 @@ use crate::problem::{Problem, reads_output};
 use crate::stage::Stage;
 use crate::turns::{Portion, Turns};
 
-/// Recomputation nests no deeper than this, which bounds the planner's stack.
-const MAX_REPLAY_DEPTH: u32 = 96;
-
 /// How a stay begins.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Arrival {
@@ -75,11 +72,12 @@ impl Stay {
 /// One appearance of a node.
 pub(crate) struct Call {
     pub node: usize,
-    pub replay: bool,
+    /// How many calls wait for it, one on another, if it is a replay; otherwise 0.
+    pub depth: u8,
     /// The stays of its inputs and outputs, in [`Schedule::operands`].
     pub operands: Range<usize>,
     /// In a loop over pieces, the units beyond its own that each piece computes.
-    margins: [u32; 2],
+    pub margins: [u32; 2],
 }
 
 pub(crate) struct Schedule<'a> {
@@ -87,7 +85,8 @@ pub(crate) struct Schedule<'a> {
     pub stages: &'a [Stage],
     /// For each stage, how it loops.
     pub turns: Vec<Turns>,
-    pub lookahead: u32,
+    /// For each stage, as in its [`Manner`](crate::cuts::Manner).
+    pub lookaheads: Vec<u32>,
     pub stays: Vec<Stay>,
     pub calls: Vec<Call>,
     pub operands: Vec<usize>,
@@ -102,12 +101,7 @@ pub(crate) struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub(crate) fn new(
-        problem: &'a Problem<'a>,
-        stages: &'a [Stage],
-        lookahead: u32,
-        cuts: &Cuts,
-    ) -> Self {
+    pub(crate) fn new(problem: &'a Problem<'a>, stages: &'a [Stage], cuts: &Cuts) -> Self {
         let mut stage_of = vec![0; problem.graph.nodes.len()];
         for (stage, index) in stages.iter().zip(0..) {
             stage.nodes.iter().for_each(|&node| stage_of[node] = index);
@@ -116,11 +110,15 @@ impl<'a> Schedule<'a> {
         let mut schedule = Self {
             problem,
             stages,
-            turns: stages.iter().zip(&cuts.rungs).map(|(s, &at)| s.ladder[at as usize]).collect(),
-            lookahead,
-            stays: Vec::new(),
-            calls: Vec::new(),
-            operands: Vec::new(),
+            turns: stages
+                .iter()
+                .zip(&cuts.manners)
+                .map(|(s, m)| s.ladder[m.rung as usize])
+                .collect(),
+            lookaheads: cuts.manners.iter().map(|manner| manner.lookahead).collect(),
+            stays: Vec::with_capacity(problem.graph.values.len()),
+            calls: Vec::with_capacity(problem.graph.nodes.len()),
+            operands: Vec::with_capacity(4 * problem.graph.nodes.len()),
             starts: vec![0],
             latest: vec![None; problem.graph.values.len()],
             stage_of,
@@ -153,7 +151,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// Adds a call after whatever brings its inputs back. `depth` is 0 unless it is a replay.
-    fn call(&mut self, index: usize, stage: u32, cuts: &Cuts, depth: u32) {
+    fn call(&mut self, index: usize, stage: u32, cuts: &Cuts, depth: u8) {
         let node = &self.problem.graph.nodes[index];
         node.inputs.iter().for_each(|&id| self.fetch(id, stage, cuts, depth));
         for (output, &id) in node.outputs.iter().enumerate() {
@@ -181,14 +179,14 @@ impl<'a> Schedule<'a> {
         }
         self.calls.push(Call {
             node: index,
-            replay: depth > 0,
+            depth,
             operands: start..self.operands.len(),
             margins: [0; 2],
         });
     }
 
     /// Makes sure that a value is in memory in this stage.
-    fn fetch(&mut self, id: ValueId, stage: u32, cuts: &Cuts, depth: u32) {
+    fn fetch(&mut self, id: ValueId, stage: u32, cuts: &Cuts, depth: u8) {
         let resident =
             self.problem.graph.state(id).is_some_and(|state| !cuts.on_disk[state.index()]);
         let Some(latest) = self.latest[id.index()] else {
@@ -199,7 +197,7 @@ impl<'a> Schedule<'a> {
             );
         };
         let cut = cuts.between(id, self.stays[latest].last(), stage).filter(|_| !resident);
-        let replays = cut == Some(Return::Recompute) && depth < MAX_REPLAY_DEPTH;
+        let replays = cut == Some(Return::Recompute) && depth < cuts.manners[stage as usize].depth;
         match (cut, replays.then(|| self.replayable(id, stage)).flatten()) {
             (_, Some(node)) => self.call(node, stage, cuts, depth + 1),
             (Some(_), _) if self.problem.is_loadable(id) => {
@@ -263,7 +261,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// Starts loads `lookahead` tiles early, and lets stores finish as many tiles late.
+    /// Starts loads some tiles early, and lets stores finish as many tiles late.
     fn widen_transfers(&mut self) {
         // Between sweeps, only stages that move data take time worth hiding behind.
         let sweeps = self.stages.iter().zip(0..);
@@ -276,12 +274,12 @@ impl<'a> Schedule<'a> {
                 turns[stage as usize] = self.count(stage);
             }
         }
-        let lookahead = self.lookahead;
-        let reach = |stages: &mut dyn Iterator<Item = u32>| {
+        let lookaheads = &self.lookaheads;
+        let reach = |own: u32, stages: &mut dyn Iterator<Item = u32>| {
             let mut covered = 0;
             stages
                 .take_while(|&stage| {
-                    let more = covered < lookahead;
+                    let more = covered < lookaheads[own as usize].min(lookaheads[stage as usize]);
                     covered = covered.saturating_add(turns[stage as usize]);
                     more
                 })
@@ -292,13 +290,18 @@ impl<'a> Schedule<'a> {
         for at in (0..self.stays.len()).rev() {
             let (value, first) = (self.stays[at].value, self.stays[at].first());
             if let Some(store) = &mut self.stays[at].store {
-                let until = reach(&mut (store.stage + 1..next_load[value.index()]));
+                let until = reach(store.stage, &mut (store.stage + 1..next_load[value.index()]));
                 store.until = until.unwrap_or(store.stage);
             }
             if self.stays[at].is_loaded() {
                 let earliest =
                     self.stays[at].previous.map_or(0, |before| self.stays[before].last() + 1);
-                let start = reach(&mut (earliest..first).rev()).unwrap_or(first);
+                // Only its first tiles would start early, but all of it would need room.
+                let gradual = self.problem.is_batched(value)
+                    && self.stays[at].uses.len() > 1
+                    && turns[first as usize] > 2;
+                let start = reach(first, &mut (earliest..first).rev()).filter(|_| !gradual);
+                let start = start.unwrap_or(first);
                 self.stays[at].arrival = Arrival::Loaded(start);
                 next_load[value.index()] = start;
             }

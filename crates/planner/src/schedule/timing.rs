@@ -1,62 +1,58 @@
 //! How long a schedule takes, stage by stage. It is quicker than a simulation, and rougher.
 
 use tightfit_graph::ValueId;
-use tightfit_program::Tiling;
+use tightfit_program::{Band, Tiling};
 
-use super::{Arrival, Holding, Schedule, Stay};
+use super::{Arrival, Schedule};
 use crate::cost::{self, Load, Traffic};
-use crate::turns::{Turns, band_bytes};
+use crate::turns::band_bytes;
 
 impl Schedule<'_> {
-    /// The tiles in which a stay moves to or from a file during a stage.
-    pub(crate) fn tiling(&self, stay: &Stay, stage: u32) -> Tiling {
+    /// The tiles in which a value moves to or from a file during a stage, whole or in bands.
+    pub(crate) fn tiling(&self, id: ValueId, stage: u32, band: Option<Band>) -> Tiling {
         let tiling = self.turns[stage as usize].tiling;
-        match stay.holding {
-            Holding::Strips(..) => tiling,
-            _ if self.problem.is_batched(stay.value) => Tiling::of_rows(tiling.rows),
-            _ => Tiling::of_rows(self.problem.job.batch),
+        match band {
+            Some(_) => tiling,
+            None if self.problem.is_batched(id) => Tiling::of_rows(tiling.rows),
+            None => Tiling::of_rows(self.problem.job.batch),
         }
     }
 
-    /// Loading or storing a stay.
-    pub(crate) fn traffic(&self, stay: &Stay, stage: u32, is_write: bool) -> Traffic {
-        let (problem, tiling) = (self.problem, self.tiling(stay, stage));
+    /// Loading or storing a value.
+    pub(crate) fn traffic(
+        &self,
+        id: ValueId,
+        stage: u32,
+        band: Option<Band>,
+        is_write: bool,
+    ) -> Traffic {
+        let (problem, tiling) = (self.problem, self.tiling(id, stage, band));
         let requests = tiling.count(problem.job.batch);
-        let mut bytes = problem.whole_bytes(stay.value);
-        if let (Holding::Strips(_, band), false) = (stay.holding, is_write) {
+        let mut bytes = problem.whole_bytes(id);
+        if let Some(band) = band.filter(|_| !is_write) {
             // Halos are read twice, and weights once for each group of rows.
-            let (row, margins) = (problem.row_bytes(stay.value), band_bytes(band));
-            let margins = row.min(margins - 4 * u64::from(band.step.get()));
+            let row = problem.row_bytes(id);
+            let margins = row.min(band_bytes(band) - 4 * u64::from(band.step.get()));
             let groups = u64::from(requests / tiling.pieces);
             bytes = groups * (row + margins * u64::from(tiling.pieces - 1));
         }
         Traffic { bytes, requests, is_write }
     }
 
-    /// Moving a value that does not move yet, in a stage.
-    pub(crate) fn likely_traffic(&self, id: ValueId, stage: u32, is_write: bool) -> Traffic {
-        let requests = if self.problem.is_batched(id) { self.count(stage) } else { 1 };
-        Traffic { bytes: self.problem.whole_bytes(id), requests, is_write }
-    }
-
-    /// Running a node in a loop, apart from any halos.
-    pub(crate) fn compute_seconds(&self, node: usize, turns: Turns) -> f64 {
-        let portion = turns.split.and_then(|split| split.portion(self.problem, node));
-        cost::compute(self.problem, node, turns, portion)
+    pub(crate) fn call_seconds(&self, call: usize, stage: u32) -> f64 {
+        let (node, turns) = (self.calls[call].node, self.turns[stage as usize]);
+        cost::compute(self.problem, node, turns, self.portion(call, stage))
     }
 
     /// What each stage has to do. What moves all at once does so during a stage beside its own.
     pub(crate) fn loads(&self) -> Vec<Load> {
         let mut loads = vec![Load::default(); self.stages.len()];
-        for ((load, &turns), stage) in loads.iter_mut().zip(&self.turns).zip(0u32..) {
-            let seconds = |call: usize| {
-                cost::compute(self.problem, self.calls[call].node, turns, self.portion(call, stage))
-            };
-            load.compute = self.calls_of(stage).map(seconds).sum();
+        for (load, stage) in loads.iter_mut().zip(0u32..) {
+            load.compute = self.calls_of(stage).map(|call| self.call_seconds(call, stage)).sum();
         }
         for stay in self.stays.iter().filter(|stay| stay.is_moved()) {
             let mut charge = |own: u32, beside: u32, is_write| {
-                let traffic = self.traffic(stay, own, is_write);
+                let traffic = self.traffic(stay.value, own, stay.band(), is_write);
                 let load = &mut loads[if traffic.requests > 1 { own } else { beside } as usize];
                 *load = *load + traffic.load(&self.problem.job);
             };
@@ -75,7 +71,7 @@ impl Schedule<'_> {
     }
 
     pub(crate) fn stage_seconds(&self, load: Load, stage: u32) -> f64 {
-        load.seconds(self.count(stage), self.lookahead)
+        load.seconds(self.count(stage), self.lookaheads[stage as usize])
     }
 
     /// What a run writes to the swap file.

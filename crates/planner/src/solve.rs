@@ -1,0 +1,162 @@
+//! Finds a program for one graph within a budget.
+
+use tightfit_program::{Program, Space};
+
+use crate::cuts::Cuts;
+use crate::emit::{emit, likely_code_bytes};
+use crate::evict::Attempt;
+use crate::ladder::narrowest;
+use crate::layout::Layout;
+use crate::problem::Problem;
+use crate::relief::Leaning;
+use crate::report::Report;
+use crate::stage::{self, Limits};
+
+/// Stages are tried with these fractions of the budget, as shifts, and then with one node each.
+const STAGE_SHARES: [u32; 6] = [0, 1, 2, 3, 4, 6];
+/// What stages start with, unless the user chooses.
+const USUAL_LOOKAHEAD: u32 = 2;
+/// A draft that costs this much more than the best may still win once both are polished.
+const RIVAL: f64 = 1.3;
+/// How many drafts share the effort of each round of polishing.
+const ROUNDS: [usize; 2] = [3, 1];
+/// The most effort for polishing. It takes a few tenths of a second on a desktop.
+const MAX_EFFORT: usize = 4_000_000;
+/// Packing is expected to lose one part in this many to holes.
+const HOLES: u64 = 400;
+/// How often a schedule that does not pack is made smaller.
+const SHRINKS: u64 = 8;
+/// A write costs this share of its time even where it is hidden, since it wears the disk.
+const WEAR: f64 = 0.05;
+/// Under a limit on writes, their price is raised by this factor...
+const WEAR_STEP: f64 = 4.0;
+/// ...up to this many times.
+const WEAR_STEPS: usize = 7;
+
+/// A program for one graph.
+pub(crate) struct Solution {
+    pub program: Program,
+    pub report: Report,
+    pub on_disk: Vec<bool>,
+    pub resident_bytes: u64,
+}
+
+impl Solution {
+    /// Packs a schedule, if it can within `budget`.
+    pub(crate) fn new(attempt: &Attempt, cuts: &Cuts, budget: u64) -> Self {
+        let schedule = attempt.schedule(cuts);
+        let live = schedule.live_bytes().into_iter().max().unwrap_or(0);
+        let goal = budget.saturating_sub(likely_code_bytes(&schedule)).min(live + live / 100);
+        let program = emit(&schedule, &Layout::new(&schedule, &cuts.on_disk, goal));
+        Self {
+            report: Report::new(&schedule, &program),
+            program,
+            on_disk: cuts.on_disk.clone(),
+            resident_bytes: schedule.resident_bytes,
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.program.capacity(Space::Host) + self.program.code_bytes()
+    }
+}
+
+/// What a program for one graph must meet.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal<'a> {
+    pub problem: &'a Problem<'a>,
+    pub budget: u64,
+    /// As in [`Attempt`].
+    pub wear: f64,
+    /// As in [`Attempt`].
+    pub room_for_others: Option<u64>,
+    /// For polishing, in the units of [`Problem::effort`].
+    pub effort: usize,
+}
+
+impl<'a> Goal<'a> {
+    pub(crate) fn new(problem: &'a Problem<'a>, budget: u64) -> Self {
+        let wear = WEAR / problem.job.device.write_bytes_per_second;
+        // A small graph has few choices, and each is quick to try.
+        let operands: usize = problem.graph.nodes.iter().map(|node| node.operands().count()).sum();
+        let effort = operands.saturating_mul(2 * operands).min(MAX_EFFORT);
+        Self { problem, budget, wear, room_for_others: None, effort }
+    }
+
+    /// Makes writes dearer until they are within the job's limit, or as few as they get.
+    pub(crate) fn solve_sparingly(mut self, on_disk: &[bool]) -> Option<Solution> {
+        let written = |solution: &Solution| solution.report.written_bytes;
+        let mut best = self.solve(on_disk)?;
+        self.effort /= 4;
+        for _ in 0..WEAR_STEPS {
+            if self.problem.job.write_limit.is_none_or(|limit| written(&best) <= limit) {
+                break;
+            }
+            self.wear *= WEAR_STEP;
+            let dearer = self.solve(on_disk);
+            best = dearer.filter(|dearer| written(dearer) < written(&best)).unwrap_or(best);
+        }
+        Some(best)
+    }
+
+    /// Drafts every staging, polishes the most promising, and packs the best that can be packed.
+    pub(crate) fn solve(&self, on_disk: &[bool]) -> Option<Solution> {
+        let Self { problem, budget, wear, room_for_others, effort } = *self;
+        let narrowest = narrowest(problem);
+        let limits = STAGE_SHARES.iter().map(|share| budget >> share).chain([0]);
+        let limits = limits.map(|stage| Limits { stage, node: stage.max(narrowest) });
+        let mut stagings: Vec<_> = limits.map(|limits| stage::cut(problem, limits)).collect();
+        stagings.dedup();
+
+        let (lookahead, leaning) =
+            (problem.job.lookahead.unwrap_or(USUAL_LOOKAHEAD), Leaning::USUAL);
+        let (cap, mut drafts) = (budget - budget / HOLES, Vec::<Draft>::new());
+        for stages in &stagings {
+            let best = drafts.iter().map(|draft| draft.cost).fold(f64::INFINITY, f64::min);
+            let attempt = Attempt { problem, stages, lookahead, wear, leaning, room_for_others };
+            let mut cuts = Cuts::none(&attempt, on_disk.to_vec());
+            let cost = attempt.fit(&mut cuts, cap, best * RIVAL);
+            drafts.extend(cost.map(|cost| Draft { attempt, cuts, cost }));
+        }
+        let by_cost = |a: &Draft, b: &Draft| a.cost.total_cmp(&b.cost);
+        for rivals in ROUNDS.map(|rivals| rivals.min(drafts.len())) {
+            drafts.sort_by(by_cost);
+            for Draft { attempt, cuts, cost } in &mut drafts[..rivals] {
+                *cost = attempt.polish(cuts, cap, effort / ROUNDS.len() / rivals);
+            }
+        }
+        drafts.sort_by(by_cost);
+        drafts.into_iter().find_map(|draft| draft.pack(budget, cap, effort / 16))
+    }
+}
+
+/// Cuts with which the live buffers fit. Whether they can be packed is not known yet.
+struct Draft<'a> {
+    attempt: Attempt<'a>,
+    cuts: Cuts,
+    cost: f64,
+}
+
+impl Draft<'_> {
+    /// Cuts more until the packed program is within `budget`.
+    fn pack(self, budget: u64, mut cap: u64, effort: usize) -> Option<Solution> {
+        let Self { attempt, mut cuts, .. } = self;
+        for shrink in 0..SHRINKS {
+            let solution = Solution::new(&attempt, &cuts, budget);
+            let code = solution.program.code_bytes();
+            let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
+            let bytes = solution.bytes().max(others + code);
+            if bytes <= budget {
+                return Some(solution);
+            }
+            let live = cap.min(solution.report.live_bytes.max(others) + code);
+            drop(solution);
+            // Holes come and go with each change, so aim for part of the overshoot, and for more
+            // each time.
+            cap = live.checked_sub(((bytes - budget) * (shrink + 3)).div_ceil(4))?;
+            attempt.fit(&mut cuts, cap, f64::INFINITY)?;
+            attempt.polish(&mut cuts, cap, effort);
+        }
+        None
+    }
+}
