@@ -143,14 +143,15 @@ impl Cutter<'_> {
     fn add(&mut self, index: usize) {
         let (problem, node) = (self.problem, &self.problem.graph.nodes[index]);
         let waits = node.inputs.iter().any(|id| self.late.contains(id));
-        let in_use = |id| self.sweep.values.contains(id) || self.touched_after.contains(id);
+        // The sweep may read the old state, if only to recompute something.
+        let updates = node.outputs.iter().any(|&id| problem.graph.state(id).is_some());
         if problem.graph.is_batched(node) {
             if waits || !self.sweep.admit(problem, index, self.limits) {
                 self.end_sweep();
                 self.sweep.admit(problem, index, self.limits);
             }
             self.late.extend(node.outputs.iter().filter(|&&id| !problem.is_batched(id)));
-        } else if waits || node.outputs.iter().any(in_use) {
+        } else if waits || (updates && !self.sweep.nodes.is_empty()) {
             // An update can follow its gradient piece by piece.
             let follows = self.sweep.grain == Some(Grain::Weights)
                 && !self.conflicts_with_after(index)

@@ -1,9 +1,12 @@
 //! Runs each update as soon as it may, so that its gradient can be dropped.
 
-use crate::{Graph, Phase};
+use tightfit_kernels::Op;
+
+use crate::{Graph, Node, Phase, ValueId};
 
 pub(super) fn update_early(graph: &mut Graph) {
     // A place is one past the index of the last node that stays where it is.
+    let last_read = last_reads(graph);
     let mut written = vec![0; graph.values.len()];
     let mut read = vec![0; graph.values.len()];
     let mut placed = Vec::with_capacity(graph.nodes.len());
@@ -12,10 +15,32 @@ pub(super) fn update_early(graph: &mut Graph) {
         let outputs_free = node.outputs.iter().map(|id| read[id.index()]);
         let earliest = inputs_ready.chain(outputs_free).max().unwrap_or(0);
         let place = if node.phase == Phase::Update { earliest } else { index + 1 };
-        node.inputs.iter().for_each(|id| read[id.index()] = read[id.index()].max(place));
+        for &id in &node.inputs {
+            let needed = worth_replaying(graph, &node, id).map_or(0, |id| last_read[id.index()]);
+            read[id.index()] = read[id.index()].max(place).max(needed);
+        }
         node.outputs.iter().for_each(|id| written[id.index()] = place);
         placed.push((place, node));
     }
     placed.sort_by_key(|(place, _)| *place);
     graph.nodes = placed.into_iter().map(|(_, node)| node).collect();
+}
+
+/// For each value, the place of the last node that reads it, or what is made of it without weights.
+fn last_reads(graph: &Graph) -> Vec<usize> {
+    let mut last_read = vec![0; graph.values.len()];
+    let nodes = graph.nodes.iter().enumerate().rev();
+    for (index, node) in nodes.filter(|(_, node)| node.phase != Phase::Update) {
+        let passes_on = graph.value(node.outputs[0]).batched && !matches!(node.op, Op::Conv(_));
+        let place = if passes_on { last_read[node.outputs[0].index()] } else { 0 }.max(index + 1);
+        node.inputs.iter().for_each(|id| last_read[id.index()] = last_read[id.index()].max(place));
+    }
+    last_read
+}
+
+/// A node's result, if that outweighs a weight that it reads. The weight's update then waits until
+/// the result has been used, so that it can be dropped and computed again meanwhile.
+fn worth_replaying(graph: &Graph, node: &Node, weight: ValueId) -> Option<ValueId> {
+    let result = graph.value(node.outputs[0]);
+    (result.batched && result.len >= graph.value(weight).len).then_some(node.outputs[0])
 }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use tightfit_graph::{StateId, ValueId};
 
-use self::price::Want;
+use self::price::{Trail, Want};
 use crate::cost::{Load, Traffic};
 use crate::cuts::{Cut, Cuts, Manner, Return};
 use crate::problem::PAGE;
@@ -137,7 +137,14 @@ impl Chooser<'_> {
             // Both must go before either frees anything.
             bytes /= 2;
         }
-        let (mut cuts, mut seconds) = (Vec::new(), 0.0);
+        // Recomputing from smaller values that are kept for the purpose frees less, but is quick.
+        let ways = [0, bytes / 2].map(|allowance| self.drop_keeping(at, bytes, allowance));
+        ways.into_iter().flatten().min_by(|a, b| a.price.total_cmp(&b.price))
+    }
+
+    fn drop_keeping(&self, at: usize, bytes: u64, allowance: u64) -> Option<Relief> {
+        let stay = &self.schedule.stays[at];
+        let (mut trail, mut seconds) = (Trail { allowance, ..Trail::default() }, 0.0);
         let mut span = [self.peak; 2];
         for [after, until] in self.gaps(stay) {
             // It was cut here before and could not come back, so cutting again would not end.
@@ -145,10 +152,11 @@ impl Chooser<'_> {
                 return None;
             }
             let want = Want::new(stay.value, until, self.schedule.band_of(at, until));
-            seconds += self.bring_back(want, after, &mut cuts, f64::INFINITY)?;
+            seconds += self.bring_back(want, after, &mut trail, f64::INFINITY)?;
             span = [span[0].min(after), span[1].max(until)];
         }
-        Some(self.relief(Means::Drop(cuts), seconds, bytes, span[0]..=span[1]))
+        let bytes = bytes - (allowance - trail.allowance);
+        Some(self.relief(Means::Drop(trail.cuts), seconds, bytes, span[0]..=span[1]))
     }
 
     fn shares_memory_at_peak(&self, at: usize) -> bool {

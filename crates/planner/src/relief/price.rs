@@ -26,34 +26,48 @@ impl Want {
     }
 }
 
+/// What bringing values back has taken so far.
+#[derive(Default)]
+pub(super) struct Trail {
+    pub cuts: Vec<Cut>,
+    /// The bytes of inputs that recomputation may still keep beyond their last use.
+    pub allowance: u64,
+}
+
 impl Chooser<'_> {
     /// Adds the cheapest cuts that bring a value back, if they cost under `limit` seconds.
     pub(super) fn bring_back(
         &self,
         want: Want,
         after: u32,
-        cuts: &mut Vec<Cut>,
+        trail: &mut Trail,
         limit: f64,
     ) -> Option<f64> {
         let loadable = self.schedule.problem.is_loadable(want.value);
-        let load = loadable.then(|| self.load_seconds(want, cuts));
-        let (mark, limit) = (cuts.len(), load.map_or(limit, |load| load.min(limit)));
-        let (seconds, by) = match self.replay(want, cuts, limit) {
+        let load = loadable.then(|| self.load_seconds(want, &trail.cuts));
+        let (mark, allowance) = (trail.cuts.len(), trail.allowance);
+        let limit = load.map_or(limit, |load| load.min(limit));
+        let (seconds, by) = match self.replay(want, trail, limit) {
             Some(seconds) => (seconds, Return::Recompute),
             None => {
-                cuts.truncate(mark);
+                trail.cuts.truncate(mark);
+                trail.allowance = allowance;
                 (load.filter(|&load| load <= limit)?, Return::Load)
             }
         };
-        cuts.push(Cut { value: want.value, after, until: want.stage, by });
+        trail.cuts.push(Cut { value: want.value, after, until: want.stage, by });
         Some(seconds)
     }
 
-    fn replay(&self, want: Want, cuts: &mut Vec<Cut>, limit: f64) -> Option<f64> {
+    fn replay(&self, want: Want, trail: &mut Trail, limit: f64) -> Option<f64> {
         let (schedule, problem, stage) = (self.schedule, self.schedule.problem, want.stage);
-        let node = schedule
-            .replayable(want.value, stage)
-            .filter(|_| want.depth < self.cuts.manners[stage as usize].depth)?;
+        // Near the bound on a schedule's size, whatever can be loaded is.
+        let is_long = schedule.operands.len() > problem.max_operands / 3 * 2;
+        let too_deep = want.depth >= self.cuts.manners[stage as usize].depth;
+        if too_deep || (is_long && problem.is_loadable(want.value)) {
+            return None;
+        }
+        let node = schedule.replayable(want.value, stage)?;
         let (inputs, turns) = (&problem.graph.nodes[node].inputs, schedule.turns[stage as usize]);
         let mut portion = turns.split.and_then(|split| split.portion(problem, node));
         if let (Some(portion), Some(band)) = (&mut portion, want.band) {
@@ -65,14 +79,20 @@ impl Chooser<'_> {
             let stay = schedule.stays_of(value).find(|stay| stay.first() <= stage)?;
             let present = stay.last() >= stage
                 || stay.arrival == Arrival::Resident
-                || cuts.iter().any(|cut| cut.value == value && cut.until == stage);
-            let kept = problem.whole_bytes(value) < PAGE
-                || !(problem.is_batched(value) || problem.is_loadable(value));
-            if !present && !kept && seconds < limit {
-                let band = portion.and_then(|portion| portion.band(operand));
-                let input = Want { value, stage, band, depth: want.depth + 1 };
-                seconds += self.bring_back(input, stay.last(), cuts, limit - seconds)?;
+                || trail.cuts.iter().any(|cut| cut.value == value && cut.until == stage);
+            let bytes = problem.whole_bytes(value);
+            let stays_anyway =
+                bytes < PAGE || !(problem.is_batched(value) || problem.is_loadable(value));
+            if present || stays_anyway || seconds >= limit {
+                continue;
             }
+            if bytes <= trail.allowance && self.cuts.between(value, stay.last(), stage).is_none() {
+                trail.allowance -= bytes;
+                continue;
+            }
+            let band = portion.and_then(|portion| portion.band(operand));
+            let input = Want { value, stage, band, depth: want.depth + 1 };
+            seconds += self.bring_back(input, stay.last(), trail, limit - seconds)?;
         }
         (seconds < limit).then_some(seconds)
     }
@@ -96,7 +116,7 @@ impl Chooser<'_> {
     }
 
     /// What more to do in or beside a stage is taken to cost.
-    pub(super) fn delay(&self, stage: u32, added: Load) -> f64 {
+    fn delay(&self, stage: u32, added: Load) -> f64 {
         let stages = &self.schedule.stages[..=stage as usize];
         let sweep = stages.iter().rposition(|stage| stage.is_sweep).unwrap_or(stage as usize);
         let seconds = |load| self.schedule.stage_seconds(load, sweep as u32);
