@@ -29,6 +29,7 @@
 //! | [`run`] | Computes a model's outputs |
 //! | [`evaluate`] | Measures loss and accuracy |
 //! | [`plan_training`], [`plan_inference`] | Say what those would cost, without running anything |
+//! | [`profile_training`], [`profile_inference`] | Measure where their time goes, by layer |
 //!
 //! Settings are structs that later versions add fields to: start from `default()` and assign.
 //! [`Samples`] feeds data from your own code. The library installs no allocator and no signal
@@ -42,6 +43,7 @@ mod evaluate;
 mod job;
 mod model;
 mod plan;
+mod profile;
 mod resources;
 mod run;
 mod size;
@@ -55,6 +57,10 @@ pub use evaluate::{Criterion, Evaluation, Loss, evaluate};
 pub use model::Model;
 pub use plan::{
     CurvePoint, Fate, LayerPlan, Plan, Planning, TensorPlan, plan_inference, plan_training,
+};
+pub use profile::{
+    Cost, KernelProfile, LayerProfile, Phase, PhaseProfile, Profile, Profiling, Spread,
+    profile_inference, profile_training,
 };
 pub use resources::{Memory, Resources};
 pub use run::{Inference, Output, Ran, run};

@@ -121,6 +121,11 @@ impl Session {
         Ok(self.homes.executor.run(program, batch)?)
     }
 
+    /// For its clocks. Programs are run through [`Self::run`].
+    pub(crate) fn executor(&mut self) -> &mut Executor {
+        &mut self.homes.executor
+    }
+
     /// What the last run reported.
     pub(crate) fn sums(&mut self, totals: &Totals<StateId>) -> Result<Sums> {
         let mut read = |id| {

@@ -20,6 +20,15 @@ pub(crate) struct Shapes {
     pub labels: Option<Vec<usize>>,
 }
 
+impl Shapes {
+    pub(crate) fn of(&self, column: Column) -> Option<&[usize]> {
+        match column {
+            Column::Input(input) => self.inputs.get(input).map(Vec::as_slice),
+            Column::Labels => self.labels.as_deref(),
+        }
+    }
+}
+
 /// What data is opened for.
 #[derive(Clone, Copy)]
 pub(crate) struct Wanted<'a> {
@@ -188,10 +197,7 @@ impl Dataset for CallerData<'_> {
     }
 
     fn shape(&self, column: Column) -> Option<&[usize]> {
-        match column {
-            Column::Input(input) => self.shapes.inputs.get(input).map(Vec::as_slice),
-            Column::Labels => self.shapes.labels.as_deref(),
-        }
+        self.shapes.of(column)
     }
 
     fn read(

@@ -16,7 +16,7 @@ use crate::job::{
     Blueprint, Diet, Duty, Machine, Modes, Network, Opened, Order, SampleFeed, Session, Shapes,
     Sink, Wanted,
 };
-use crate::{Data, Images, Model, Resources, Result};
+use crate::{Data, Error, Images, Model, Resources, Result};
 
 /// The settings of [`run`] and [`evaluate`](crate::evaluate).
 #[derive(Clone, Debug)]
@@ -85,7 +85,7 @@ pub struct Ran {
 pub(crate) struct Forward {
     graph: Graph,
     states: States,
-    ports: Vec<Port>,
+    pub ports: Vec<Port>,
 }
 
 impl Forward {
@@ -122,6 +122,16 @@ impl Forward {
                 again.and_then(|data| attempt(data, true).ok()).unwrap_or(Err(first))
             }
         }
+    }
+
+    /// As [`Self::open`] without data, for the shapes that the model and the user give.
+    pub(crate) fn assume(network: &mut Network) -> Result<(Self, Shapes)> {
+        let mut attempt = |whole| {
+            network.whole = whole;
+            let shapes = network.assumed_shapes()?;
+            Ok((Self::new(network, &shapes)?, shapes))
+        };
+        attempt(false).or_else(|first: Error| attempt(true).map_err(|_| first))
     }
 
     pub(crate) fn blueprint<'a>(

@@ -1,5 +1,8 @@
 //! One output of a model, on its way from the order of the graph to row-major order.
 
+use std::convert::Infallible;
+use std::hint::black_box;
+
 use tightfit_data::ArraySpec;
 use tightfit_graph::{Builder, Interleaving, Tensor};
 
@@ -12,7 +15,7 @@ const MIN_PIXELS: usize = 16 << 10;
 const GATHERED: usize = 1024;
 
 #[derive(Clone)]
-pub(super) struct Port {
+pub(crate) struct Port {
     pub name: String,
     pub shape: Vec<usize>,
     pub probabilities: bool,
@@ -63,6 +66,14 @@ impl Port {
     pub(super) fn file_bytes(&self, samples: usize) -> u64 {
         let seams = self.interleaving.map_or(0, |how| self.len() / how.pixels) as u64;
         (4 * self.len() as u64 + seams * BLOCK_BYTES).saturating_mul(samples as u64) + FILE_BYTES
+    }
+
+    /// Does all the work of [`Self::pass`], for no taker.
+    pub(crate) fn discard(&mut self, first_sample: usize, offset: usize, values: &[f32]) {
+        let Ok(()) = self.pass(first_sample, offset, values, &mut |_, run| {
+            black_box(run.values);
+            Ok::<_, Infallible>(())
+        });
     }
 
     /// Takes the next values of the column, and hands them to `take` as runs.

@@ -1,22 +1,16 @@
 //! Turns a model and the settings of training into graphs, and those into a plan.
 
 use tightfit_data::Augmentation;
-use tightfit_graph::{Builder, Role, StateId, States, Totals};
-use wildmatch::WildMatch;
+use tightfit_graph::{Role, StateId, States, Totals};
 
 use super::Training;
 use super::cache::{Choice, Extraction, FeatureCache};
 use super::checkpoint::Checkpoint;
 use super::folder::Folder;
+use super::lesson::Lesson;
 use super::remainder::{self, Remainder};
-use crate::error::require;
-use crate::job::{Blueprint, Diet, Fitted, Machine, Modes, Network, Opened, Scoring, Wanted};
+use crate::job::{Blueprint, Diet, Fitted, Machine, Network, Opened, Scoring, Wanted};
 use crate::{Data, Model, Plan, Planning, Resources, Result};
-
-/// The program that learns from a batch. Unless batches accumulate, it updates the weights too.
-pub(super) const LEARN: usize = 0;
-/// The program that applies accumulated gradients, if there is one.
-pub(super) const APPLY: usize = 1;
 
 /// A planned run of training.
 pub(crate) struct Course<'a> {
@@ -57,48 +51,9 @@ impl<'a> Course<'a> {
         let shapes = data.as_ref().or(validation.as_ref()).map(|data| data.shapes.clone());
         let shapes = shapes.map_or_else(|| network.assumed_shapes(), Ok)?;
 
-        let mut states = States::default();
-        let patterns = Patterns::new(training);
-        let modes = Modes {
-            batch_statistics: training.batch_norm.switch(),
-            dropout: training.dropout.switch(),
-            unfreeze: &|name| matches(&patterns.unfreeze, name),
-        };
-        let mut builder = Builder::new(&mut states);
-        let (totals, scoring) =
-            network.build_scored(&mut builder, &shapes, modes, &training.criterion)?;
-        let reported = builder.report(totals);
-        let trainable = patterns.trainable(builder.states())?;
-        let gradients = builder.gradients(totals.loss, &trainable);
-        require!(
-            !gradients.is_empty(),
-            "nothing that the loss depends on is left to train; see --freeze and --unfreeze"
-        );
-        let trained: Vec<StateId> = gradients.iter().map(|&(state, _)| state).collect();
-
-        let mut graphs = Vec::new();
-        if training.accumulate == 1 {
-            builder.update(&training.update(), &gradients, totals.weight);
-        } else {
-            let sums = builder.accumulate(&gradients, totals.weight);
-            graphs.push(builder.finish());
-            builder = Builder::new(&mut states);
-            builder.update_from(&training.update(), &sums);
-        }
-        graphs.push(builder.finish());
-        if let Some(validation) = &validation {
-            let mut builder = Builder::new(&mut states);
-            let modes = Modes { unfreeze: modes.unfreeze, ..Modes::INFERENCE };
-            let (totals, _) = network.build_scored(
-                &mut builder,
-                &validation.shapes,
-                modes,
-                &training.criterion,
-            )?;
-            builder.report(totals);
-            graphs.push(builder.finish());
-        }
-        network.overlay_weights(&mut states)?;
+        let validation_shapes = validation.as_ref().map(|data| &data.shapes);
+        let Lesson { graphs, states, scoring, totals, trained } =
+            Lesson::new(&mut network, &shapes, validation_shapes, training)?;
 
         let validate = graphs.len() - 1;
         let batch = data.as_ref().map_or(training.batch, |data| data.samples.min(training.batch));
@@ -108,7 +63,7 @@ impl<'a> Course<'a> {
         let validation_batches = validation.as_ref().map(|v| v.samples.div_ceil(batch) as u64);
         let saved: Vec<StateId> = changing(&states, &trained).collect();
         let duty = remainder::duty(left, training, validation_batches, &network, &states, &saved)?;
-        let all_shapes = [&shapes].into_iter().chain(validation.as_ref().map(|v| &v.shapes));
+        let all_shapes = [&shapes].into_iter().chain(validation_shapes);
         let columns = all_shapes.flat_map(|shapes| shapes.inputs.iter().chain(&shapes.labels));
         let column_floats = columns.map(|shape| shape.iter().product());
         let blueprint = Blueprint {
@@ -147,7 +102,7 @@ impl<'a> Course<'a> {
             data,
             validation,
             scoring,
-            totals: reported,
+            totals,
             validate,
             trained,
             resumed,
@@ -174,7 +129,7 @@ pub(crate) fn changing<'a>(
 }
 
 /// Opens the data, and gives the model its preprocessing and class names.
-fn open_training_data<'a>(
+pub(crate) fn open_training_data<'a>(
     data: Data<'a>,
     network: &mut Network,
     training: &Training,
@@ -194,49 +149,4 @@ fn open_training_data<'a>(
     };
     network.adopt(&opened);
     Ok(opened)
-}
-
-struct Patterns {
-    freeze: Vec<WildMatch>,
-    unfreeze: Vec<WildMatch>,
-}
-
-impl Patterns {
-    fn new(training: &Training) -> Self {
-        let compile =
-            |patterns: &[String]| patterns.iter().map(|text| WildMatch::new(text)).collect();
-        Self { freeze: compile(&training.freeze), unfreeze: compile(&training.unfreeze) }
-    }
-
-    fn trainable(&self, states: &States) -> Result<Vec<StateId>> {
-        let candidates =
-            || states.iter().filter(|(_, s)| matches!(s.role, Role::Parameter | Role::Buffer));
-        for (flag, patterns) in [("--freeze", &self.freeze), ("--unfreeze", &self.unfreeze)] {
-            for pattern in patterns {
-                let found = candidates().any(|(_, state)| covers(pattern, &state.name));
-                require!(
-                    found,
-                    "{flag} '{pattern}' matches no weight; `tightfit plan` lists their names"
-                );
-            }
-        }
-        let trains = |role, name: &str| {
-            matches(&self.unfreeze, name)
-                || (role == Role::Parameter && !matches(&self.freeze, name))
-        };
-        Ok(candidates()
-            .filter(|(_, state)| trains(state.role, &state.name))
-            .map(|(id, _)| id)
-            .collect())
-    }
-}
-
-fn matches(patterns: &[WildMatch], name: &str) -> bool {
-    patterns.iter().any(|pattern| covers(pattern, name))
-}
-
-/// Whether a pattern matches a tensor, or a module that holds it: `layer1` covers `layer1.0.bias`.
-fn covers(pattern: &WildMatch, name: &str) -> bool {
-    let modules = name.match_indices('.').map(|(dot, _)| &name[..dot]);
-    modules.chain([name]).any(|name| pattern.matches(name))
 }

@@ -60,7 +60,7 @@ pub(super) fn duty(
     saved: &[StateId],
 ) -> Result<Duty> {
     let accumulates = training.accumulate > 1;
-    let in_step = [training.accumulate].into_iter().chain(accumulates.then_some(1)).collect();
+    let in_step = training.runs_in_step();
     let Some(left) = left else {
         return Ok(Duty { in_step, in_run: None, loads: 1, files: Writes::default() });
     };

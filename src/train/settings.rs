@@ -178,13 +178,13 @@ impl Default for Training {
 
 /// How long a run is, in steps.
 #[derive(Clone, Copy)]
-pub(super) struct Length {
+pub(crate) struct Length {
     pub epoch: u64,
     pub run: u64,
 }
 
 impl Training {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let counts = [
             ("--batch", Some(self.batch as u64)),
             ("--accumulate", Some(self.accumulate)),
@@ -241,7 +241,7 @@ impl Training {
         graph::Optimizer { rule, weight_decay, clip_norm: self.clip_norm }
     }
 
-    pub(super) fn length(&self, samples: usize) -> Length {
+    pub(crate) fn length(&self, samples: usize) -> Length {
         let epoch = (samples.div_ceil(self.batch) as u64).div_ceil(self.accumulate);
         let limits =
             self.epochs.map(|epochs| epochs.saturating_mul(epoch)).into_iter().chain(self.steps);

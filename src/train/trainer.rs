@@ -4,19 +4,15 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use serde_json::Value;
-use tightfit_data::{Dataset, Shuffle, draw};
-use tightfit_graph::{Scalar, StateId, Totals};
+use tightfit_data::Dataset;
+use tightfit_graph::{StateId, Totals};
 
 use super::folder::Folder;
 use super::settings::Length;
-use super::{Ending, Event, Progress, Score, Training, course, diverged};
+use super::{Ending, Event, Progress, Score, Training, diverged};
 use crate::Result;
 use crate::evaluate::score;
-use crate::job::{Network, Order, SampleFeed, Session, Sums};
-
-/// Keep the random numbers of different uses apart.
-const DROPOUT: u64 = 0;
-const AUGMENTATION: u64 = 1;
+use crate::job::{Network, Session, Sums};
 
 pub(super) struct Trainer<'a> {
     pub training: &'a Training,
@@ -77,37 +73,9 @@ impl Trainer<'_> {
     /// Updates the weights once. Nothing is allocated.
     fn step(&mut self) -> Result<()> {
         let (start, done, training) = (Instant::now(), self.progress.step, self.training);
-        let (epoch, samples) = (done / self.length.epoch, self.data.samples());
-        let order = Order {
-            shuffle: training.shuffle.then(|| Shuffle::new(samples, training.seed, epoch)),
-            augment: Some(draw(draw(training.seed, AUGMENTATION), epoch)),
-        };
-        let lr = training.rate(done, self.length);
-        training.update().set_scalars(&mut self.session.scalars, done + 1, lr);
-
-        let mut sums = Sums::default();
-        let skipped = (done % self.length.epoch * training.accumulate) as usize;
-        for (index, positions) in
-            (0..training.accumulate).zip(self.session.batches(samples, skipped))
-        {
-            self.session.scalars[Scalar::FirstBatch as usize] = f32::from(index == 0);
-            let seed = draw(draw(draw(training.seed, DROPOUT), done), index);
-            self.session.run(
-                course::LEARN,
-                SampleFeed { data: self.data, order, positions, sink: None },
-                seed,
-            )?;
-            sums.add(self.session.sums(&self.totals)?);
-        }
+        let sums = training.step(&mut self.session, &self.totals, self.data, done, self.length)?;
         if !sums.loss().is_finite() {
             return Err(diverged("the loss", done + 1));
-        }
-        if training.accumulate > 1 {
-            self.session.run(
-                course::APPLY,
-                SampleFeed { data: self.data, order, positions: 0..1, sink: None },
-                0,
-            )?;
         }
 
         if done.is_multiple_of(self.length.epoch) {
@@ -119,7 +87,7 @@ impl Trainer<'_> {
             step: done + 1,
             loss: sums.loss(),
             seconds: start.elapsed().as_secs_f64(),
-            lr,
+            lr: training.rate(done, self.length),
         })
     }
 

@@ -5,6 +5,7 @@ mod caching;
 mod errors;
 mod images;
 mod planning;
+mod profiling;
 mod resuming;
 mod speeds;
 mod storage;

@@ -9,6 +9,7 @@ use tightfit_kernels::Level;
 use tightfit_program::{Arena, Compute, Environment, Machine, Move, Place, Program, Space, Span};
 
 use crate::RunError;
+use crate::clocks::{Clocked, Clocks};
 use crate::float_mode::FlushToZero;
 use crate::mover::{Mover, Session};
 use crate::pool::Pool;
@@ -48,6 +49,8 @@ pub struct Batch<'a> {
 /// The programs of a job, with their arena, swap file and threads.
 pub struct Executor {
     programs: Vec<Program>,
+    /// Only while instructions are timed.
+    clocks: Option<Clocks>,
     level: Level,
     pool: Pool,
     mover: Mover,
@@ -75,18 +78,50 @@ impl Executor {
         let arena = Arena::new(bytemuck::cast_slice_mut(&mut memory));
         let transfers = programs.iter().map(|program| program.transfers.len()).max().unwrap_or(0);
         let (pool, mover) = (Pool::new(threads)?, Mover::new(arena, storage, transfers)?);
-        Ok(Self { programs, level: Level::new(), pool, mover, arena, _memory: memory })
+        Ok(Self {
+            programs,
+            clocks: None,
+            level: Level::new(),
+            pool,
+            mover,
+            arena,
+            _memory: memory,
+        })
     }
 
     /// Runs one of the programs. Nothing is allocated.
-    pub fn run(&mut self, program: usize, batch: Batch<'_>) -> Result<(), RunError> {
+    pub fn run(&mut self, index: usize, batch: Batch<'_>) -> Result<(), RunError> {
         let _mode = FlushToZero::enter();
-        let program = &self.programs[program];
+        let program = &self.programs[index];
         let Batch { rows, scalars, seed, feed } = batch;
         let environment = Environment { level: self.level, workers: &self.pool, scalars, seed };
         // SAFETY: the session is dropped here, and the program's waits keep transfers apart.
         let transfers = unsafe { self.mover.session(feed) };
-        program.run(rows, &mut Host { program, rows, arena: self.arena, environment, transfers })
+        let mut host = Host { program, rows, arena: self.arena, environment, transfers };
+        match &mut self.clocks {
+            None => program.run(rows, &mut host),
+            Some(clocks) => program.run(rows, &mut Clocked::new(&mut host, clocks, index)),
+        }
+    }
+
+    /// Times each instruction of the runs that follow, from zero.
+    pub fn start_clocks(&mut self) {
+        self.clocks = Some(Clocks::new(&self.programs));
+    }
+
+    /// What the runs since [`Self::start_clocks`] took. Later ones are not timed.
+    pub fn stop_clocks(&mut self) -> Clocks {
+        self.clocks.take().unwrap_or_else(|| Clocks::new(&self.programs))
+    }
+
+    /// Measures the most floating-point operations that the workers do together in a second.
+    pub fn time_peak(&self) -> f64 {
+        crate::speeds::time_peak(self.level, &self.pool)
+    }
+
+    /// The name of the instruction set that kernels use.
+    pub fn instruction_set(&self) -> &'static str {
+        tightfit_kernels::instruction_set(self.level)
     }
 
     /// Copies part of a lasting tensor out of its home, from element `first` on.

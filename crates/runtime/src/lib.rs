@@ -2,6 +2,7 @@
 
 #![expect(unsafe_code, reason = "threads share the arena, and the OS is asked about memory")]
 
+mod clocks;
 mod executor;
 mod float_mode;
 pub mod memory;
@@ -11,6 +12,7 @@ pub mod speeds;
 mod storage;
 mod threads;
 
+pub use clocks::{Clocks, Tally};
 pub use executor::{Batch, Executor, Feed};
 pub use storage::{Files, Weights};
 

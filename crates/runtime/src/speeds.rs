@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use memmap2::MmapMut;
 use tightfit_files::ScratchFile;
-use tightfit_kernels::{Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window};
+use tightfit_kernels::{
+    Call, Conv, Epilogue, Kernel, Level, Pass, Serial, Window, Workers, saturate,
+};
 
 /// A bound on what timing a disk writes.
 pub const WRITTEN_BYTES: u64 = (LONG_REQUESTS * LONG_BYTES) as u64;
@@ -20,6 +22,10 @@ const LONG_REQUESTS: usize = 16;
 const SHORT_BYTES: usize = 4 << 10;
 const SHORT_REQUESTS: usize = 32;
 const CONV_RUNS: usize = 128;
+/// A trial of the peak lasts a millisecond or a few. Its tasks are many, so that a fast core takes
+/// more of them than a slow one.
+const PEAK_TASKS_BY_WORKER: usize = 64;
+const PEAK_STEPS: usize = 16 << 10;
 
 /// A layer from the middle of a residual network.
 const CONV: Conv = Conv {
@@ -71,6 +77,18 @@ pub fn time_arithmetic() -> io::Result<f64> {
     })?;
     // Other processes only ever slow a run down.
     Ok(CONV.work() as f64 / seconds[0])
+}
+
+/// The floating-point operations that `workers` do together in a second, in their registers alone.
+pub(crate) fn time_peak(level: Level, workers: &dyn Workers) -> f64 {
+    let tasks = PEAK_TASKS_BY_WORKER * workers.count();
+    let (began, mut shortest) = (Instant::now(), Duration::MAX);
+    while shortest == Duration::MAX || began.elapsed() < PATIENCE {
+        let start = Instant::now();
+        workers.for_each(tasks, &|_, _| _ = saturate(level, PEAK_STEPS));
+        shortest = shortest.min(start.elapsed());
+    }
+    saturate(level, PEAK_STEPS) as f64 * tasks as f64 / shortest.as_secs_f64()
 }
 
 /// The lengths of the input, weights, output and scratch of [`CONV`].

@@ -6,6 +6,7 @@ mod arguments;
 mod console;
 mod demo;
 mod plan;
+mod profile;
 mod run;
 mod train;
 
@@ -36,6 +37,7 @@ fn dispatch(command: Command, console: &mut Console) -> Result<ExitCode> {
         Command::Run(arguments) => run::run(&arguments, console)?,
         Command::Eval(arguments) => evaluate(&arguments, console)?,
         Command::Plan(arguments) => plan::plan(&arguments, console)?,
+        Command::Profile(arguments) => profile::profile(&arguments, console)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -37,6 +37,8 @@ pub enum Command {
     Eval(Eval),
     /// Show what a job will cost, without running it
     Plan(Plan),
+    /// Measure where the time of inference or a training step goes
+    Profile(Profile),
 }
 
 #[derive(Args)]
@@ -73,6 +75,40 @@ pub struct Plan {
     pub html: Option<PathBuf>,
     #[command(flatten)]
     pub job: TrainingJob,
+}
+
+#[derive(Args)]
+#[command(
+    mut_group("StepFlags", |flags| flags.requires("train")),
+    mut_group("OptimizerFlags", |flags| flags.requires("train")),
+    mut_group("CriterionFlags", |flags| flags.requires("train")),
+    mut_group("ImageFlags", |flags| flags.requires("input"))
+)]
+pub struct Profile {
+    /// Time a step of `train` instead of a batch of `run`
+    #[arg(long)]
+    pub train: bool,
+    /// Real samples, with labels for --train [default: seeded noise]
+    #[arg(long, visible_alias = "data", value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// Samples in a batch; too few are repeated
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    batch: usize,
+    /// Iterations to time, after the warm-up [default: a second's worth, and at least 5]
+    #[arg(long, value_name = "N")]
+    pub iterations: Option<usize>,
+    #[command(flatten)]
+    pub model: ModelFlags,
+    #[command(flatten)]
+    pub resources: ResourceFlags,
+    #[command(flatten)]
+    step: StepFlags,
+    #[command(flatten)]
+    optimizer: OptimizerFlags,
+    #[command(flatten)]
+    criterion: CriterionFlags,
+    #[command(flatten)]
+    images: ImageFlags,
 }
 
 #[derive(Args)]
@@ -205,15 +241,32 @@ struct TrainingFlags {
     /// Samples in a batch
     #[arg(long, default_value_t = Training::default().batch, value_name = "N")]
     batch: usize,
-    /// Batches in a step
-    #[arg(long, default_value_t = 1, value_name = "N")]
-    accumulate: u64,
+    #[command(flatten)]
+    step: StepFlags,
     /// Passes over the data [default: 1, or as many as --steps needs]
     #[arg(long, value_name = "N")]
     epochs: Option<u64>,
     /// The most steps
     #[arg(long, value_name = "N")]
     steps: Option<u64>,
+    /// Steps between checkpoints [default: one epoch]
+    #[arg(long, value_name = "STEPS")]
+    checkpoint_every: Option<u64>,
+    /// Write the model of the epoch with the lowest validation loss
+    #[arg(long)]
+    keep_best: bool,
+    /// Stop after this many epochs without a lower validation loss
+    #[arg(long, value_name = "EPOCHS")]
+    patience: Option<u64>,
+}
+
+/// The training flags that `profile` shares.
+#[derive(Args)]
+#[command(next_help_heading = "Training")]
+struct StepFlags {
+    /// Batches in a step
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    accumulate: u64,
     /// The key of shuffling, augmentation, dropout and a fresh head
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
@@ -232,15 +285,6 @@ struct TrainingFlags {
     /// Whether Dropout drops (train) or not (eval)
     #[arg(long, value_name = "MODE", default_value = "as-exported", value_parser = one_of(MODES))]
     dropout: Mode,
-    /// Steps between checkpoints [default: one epoch]
-    #[arg(long, value_name = "STEPS")]
-    checkpoint_every: Option<u64>,
-    /// Write the model of the epoch with the lowest validation loss
-    #[arg(long)]
-    keep_best: bool,
-    /// Stop after this many epochs without a lower validation loss
-    #[arg(long, value_name = "EPOCHS")]
-    patience: Option<u64>,
 }
 
 #[derive(Args)]

@@ -2,7 +2,10 @@
 
 use tightfit::{Criterion, Existing, Images, Inference, Model, Resources, Training};
 
-use super::{CriterionFlags, ImageFlags, ModelFlags, ResourceFlags, TrainingJob};
+use super::{
+    CriterionFlags, ImageFlags, ModelFlags, OptimizerFlags, Profile, ResourceFlags, StepFlags,
+    TrainingJob,
+};
 
 impl ModelFlags {
     pub fn settings(&self) -> Model {
@@ -64,6 +67,50 @@ impl ImageFlags {
     }
 }
 
+impl StepFlags {
+    fn apply(&self, settings: &mut Training) {
+        settings.accumulate = self.accumulate;
+        settings.seed = self.seed;
+        settings.shuffle = !self.no_shuffle;
+        settings.freeze = self.freeze.clone();
+        settings.unfreeze = self.unfreeze.clone();
+        settings.batch_norm = self.batch_norm;
+        settings.dropout = self.dropout;
+    }
+}
+
+impl OptimizerFlags {
+    fn apply(&self, settings: &mut Training) {
+        settings.optimizer = self.optimizer;
+        settings.lr = self.lr;
+        settings.momentum = self.momentum;
+        settings.betas = self.betas.unwrap_or(settings.betas);
+        settings.eps = self.eps.unwrap_or(settings.eps);
+        settings.weight_decay = self.weight_decay;
+        settings.clip_norm = self.clip_norm;
+        settings.schedule = self.schedule;
+        settings.warmup = self.warmup;
+        settings.step_size = self.step_size;
+        settings.gamma = self.gamma;
+    }
+}
+
+impl Profile {
+    pub fn inference(&self) -> Inference {
+        self.images.inference(self.batch)
+    }
+
+    pub fn training(&self) -> Training {
+        let mut settings = Training::default();
+        settings.batch = self.batch;
+        settings.criterion = self.criterion.settings();
+        settings.images = self.images.settings();
+        self.step.apply(&mut settings);
+        self.optimizer.apply(&mut settings);
+        settings
+    }
+}
+
 impl TrainingJob {
     pub fn inference(&self) -> Inference {
         self.images.inference(self.training.batch)
@@ -84,31 +131,13 @@ impl TrainingJob {
 
         let flags = &self.training;
         settings.batch = flags.batch;
-        settings.accumulate = flags.accumulate;
         settings.epochs = flags.epochs;
         settings.steps = flags.steps;
-        settings.seed = flags.seed;
-        settings.shuffle = !flags.no_shuffle;
-        settings.freeze = flags.freeze.clone();
-        settings.unfreeze = flags.unfreeze.clone();
-        settings.batch_norm = flags.batch_norm;
-        settings.dropout = flags.dropout;
         settings.checkpoint_every = flags.checkpoint_every;
         settings.keep_best = flags.keep_best;
         settings.patience = flags.patience;
-
-        let flags = &self.optimizer;
-        settings.optimizer = flags.optimizer;
-        settings.lr = flags.lr;
-        settings.momentum = flags.momentum;
-        settings.betas = flags.betas.unwrap_or(settings.betas);
-        settings.eps = flags.eps.unwrap_or(settings.eps);
-        settings.weight_decay = flags.weight_decay;
-        settings.clip_norm = flags.clip_norm;
-        settings.schedule = flags.schedule;
-        settings.warmup = flags.warmup;
-        settings.step_size = flags.step_size;
-        settings.gamma = flags.gamma;
+        flags.step.apply(&mut settings);
+        self.optimizer.apply(&mut settings);
         settings
     }
 }

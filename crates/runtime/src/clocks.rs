@@ -1,0 +1,116 @@
+//! A clock around each instruction.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use tightfit_program::{Compute, Machine, Move, Phase, Program, Share};
+
+/// What the calls of one op added up to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// The time that they took.
+    pub time: Duration,
+    /// How many there were.
+    pub calls: u64,
+    /// The rows that they computed. A piece counts for its part of a row, without its margins.
+    pub rows: f64,
+}
+
+/// Where the time of some runs went. Each moment of a run is counted once.
+#[derive(Clone, Debug)]
+pub struct Clocks {
+    /// For each op of each program, its first computation and any recomputations.
+    pub ops: Vec<Vec<[Tally; 2]>>,
+    /// Spent handing transfers to their thread.
+    pub starting: Duration,
+    /// Spent waiting for transfers to arrive.
+    pub waiting: Duration,
+    /// How many instructions were timed.
+    pub laps: u64,
+}
+
+impl Clocks {
+    /// The memory that each op takes.
+    pub const BYTES_BY_OP: usize = size_of::<[Tally; 2]>();
+
+    /// At zero.
+    pub fn new(programs: &[Program]) -> Self {
+        let tallies = |program: &Program| vec![[Tally::default(); 2]; program.ops.len()];
+        let ops = programs.iter().map(tallies).collect();
+        Self { ops, starting: Duration::ZERO, waiting: Duration::ZERO, laps: 0 }
+    }
+
+    /// Measures what timing one instruction adds to a run.
+    pub fn lap_seconds() -> f64 {
+        const LAPS: u32 = 256;
+        let trial = || {
+            let start = Instant::now();
+            let mut last = start;
+            for _ in 0..LAPS {
+                black_box(lap(&mut last));
+            }
+            last - start
+        };
+        trial().min(trial()).as_secs_f64() / f64::from(LAPS)
+    }
+}
+
+/// The time since `last`, which becomes now.
+fn lap(last: &mut Instant) -> Duration {
+    let before = std::mem::replace(last, Instant::now());
+    *last - before
+}
+
+/// A machine whose instructions are timed.
+pub(crate) struct Clocked<'a, M> {
+    machine: &'a mut M,
+    clocks: &'a mut Clocks,
+    program: usize,
+    /// The end of one instruction is the start of the next, which halves the readings.
+    last: Instant,
+}
+
+impl<'a, M> Clocked<'a, M> {
+    pub(crate) fn new(machine: &'a mut M, clocks: &'a mut Clocks, program: usize) -> Self {
+        Self { machine, clocks, program, last: Instant::now() }
+    }
+
+    fn lap(&mut self) -> Duration {
+        self.clocks.laps += 1;
+        lap(&mut self.last)
+    }
+}
+
+impl<M: Machine> Machine for Clocked<'_, M> {
+    type Error = M::Error;
+
+    fn compute(&mut self, compute: Compute<'_>) -> Result<(), M::Error> {
+        self.machine.compute(compute)?;
+        let Compute { op, tile, share, phase, .. } = compute;
+        let time = self.lap();
+        let part = share.map_or(1.0, |Share { units, band, .. }| {
+            let edge = |piece| band.origin(piece).min(units.into());
+            (edge(tile.piece + 1) - edge(tile.piece)) as f64 / f64::from(units)
+        });
+        let tallies = &mut self.clocks.ops[self.program][op as usize];
+        let tally = &mut tallies[usize::from(phase == Phase::Recompute)];
+        tally.time += time;
+        tally.calls += 1;
+        tally.rows += f64::from(tile.rows) * part;
+        Ok(())
+    }
+
+    fn start(&mut self, request: Move) -> Result<(), M::Error> {
+        self.machine.start(request)?;
+        let time = self.lap();
+        self.clocks.starting += time;
+        Ok(())
+    }
+
+    fn wait(&mut self, transfer: u32, tiles: u32) -> Result<(), M::Error> {
+        self.machine.wait(transfer, tiles)?;
+        let time = self.lap();
+        self.clocks.waiting += time;
+        Ok(())
+    }
+}

@@ -1,0 +1,135 @@
+//! What a profile tells.
+
+use serde::Serialize;
+
+/// Where the time of one iteration goes: a batch of inference, or a step of training.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The median iteration, with its waits. Recomputation adds to its time, not to its FLOPs.
+    #[serde(flatten)]
+    pub whole: Cost,
+    /// How the iterations differ.
+    pub spread: Spread,
+    /// The part of an iteration that waits for samples, results and the disk.
+    pub waiting_seconds: f64,
+    /// The part that hands those transfers to their thread.
+    pub starting_seconds: f64,
+    /// How many iterations were timed.
+    pub iterations: usize,
+    /// How many came before those.
+    pub warmup_iterations: usize,
+    /// Samples in a batch.
+    pub batch: usize,
+    /// Threads that compute.
+    pub threads: usize,
+    /// What the kernels use: `AVX-512`, `AVX2`, `SSE2`, `NEON` or `scalar`.
+    pub instruction_set: &'static str,
+    /// The measured speed of multiply-adds in registers, on all the threads at once.
+    pub peak_gflops: f64,
+    /// The budget that was planned for, if one is known.
+    pub budget_bytes: Option<u64>,
+    /// The planned bound on what the whole process has resident.
+    pub peak_bytes: u64,
+    /// The peak of the whole process, where the system tells it.
+    pub peak_rss_bytes: Option<u64>,
+    /// Each kind of kernel over all layers, the slowest first.
+    pub kernels: Vec<KernelProfile>,
+    /// The layers, in the model's order, less those that are wholly fused into a neighbour.
+    pub layers: Vec<LayerProfile>,
+    /// Things that the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// The time and arithmetic of some work, in one iteration.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// The time that it takes.
+    pub seconds: f64,
+    /// Twice the multiply-adds of its convolutions and dense layers, if it has any. They are those
+    /// of the direct algorithm, with padding, whatever a kernel really does.
+    pub flops: Option<u64>,
+    /// Billions of those a second.
+    pub gflops: Option<f64>,
+    /// That over [`Profile::peak_gflops`]. A kernel that saves arithmetic can pass 1.
+    pub share_of_peak: Option<f64>,
+}
+
+impl Cost {
+    pub(super) fn new(seconds: f64, flops: f64, peak_gflops: f64) -> Self {
+        let flops = (flops > 0.0).then_some(flops.round() as u64);
+        let gflops = flops.filter(|_| seconds > 0.0).map(|flops| flops as f64 / seconds / 1e9);
+        Self { seconds, flops, gflops, share_of_peak: gflops.map(|gflops| gflops / peak_gflops) }
+    }
+}
+
+/// The times of the iterations, in seconds.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// The shortest.
+    pub min: f64,
+    /// A tenth are shorter.
+    pub p10: f64,
+    /// A tenth are longer.
+    pub p90: f64,
+    /// The longest.
+    pub max: f64,
+}
+
+/// One layer's computations. Waits are not among them.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LayerProfile {
+    /// Its name in the model.
+    pub name: String,
+    /// Its operator.
+    pub kind: String,
+    /// Of all its phases.
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// The phases in which it computes.
+    pub phases: Vec<PhaseProfile>,
+}
+
+/// One layer's computations in one phase.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PhaseProfile {
+    /// Which phase it is.
+    pub phase: Phase,
+    /// Of all its kernels.
+    #[serde(flatten)]
+    pub cost: Cost,
+    /// Each kind of kernel, the slowest first.
+    pub kernels: Vec<KernelProfile>,
+}
+
+/// A part of an iteration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// The model and the loss.
+    Forward,
+    /// Gradients.
+    Backward,
+    /// What was computed before, and dropped to fit the budget.
+    Recompute,
+    /// Changes to weights and running statistics.
+    Update,
+}
+
+/// The calls of one kind of kernel.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// Such as `conv forward` or `map`. Later versions may divide the work differently.
+    pub kernel: &'static str,
+    /// How many there are in an iteration: one for each tile.
+    pub calls: u64,
+    /// Of them all.
+    #[serde(flatten)]
+    pub cost: Cost,
+}

@@ -1,0 +1,117 @@
+//! The graphs of a training step, and how their programs are run.
+
+use tightfit_data::{Dataset, Shuffle, draw};
+use tightfit_graph::{Builder, Graph, Scalar, StateId, States, Totals};
+
+use super::Training;
+use super::patterns::Patterns;
+use super::settings::Length;
+use crate::Result;
+use crate::error::require;
+use crate::job::{Modes, Network, Order, SampleFeed, Scoring, Session, Shapes, Sums};
+
+/// The program that learns from a batch. Unless batches accumulate, it updates the weights too.
+const LEARN: usize = 0;
+/// The program that applies accumulated gradients, if there is one.
+const APPLY: usize = 1;
+
+/// Keep the random numbers of different uses apart.
+const DROPOUT: u64 = 0;
+const AUGMENTATION: u64 = 1;
+
+/// A model with its loss, gradients and updates.
+pub(crate) struct Lesson {
+    /// Those of a step, and then any that scores validation data.
+    pub graphs: Vec<Graph>,
+    pub states: States,
+    pub scoring: Scoring,
+    pub totals: Totals<StateId>,
+    /// The states that the optimizer changes, in order.
+    pub trained: Vec<StateId>,
+}
+
+impl Lesson {
+    pub(crate) fn new(
+        network: &mut Network,
+        shapes: &Shapes,
+        validation: Option<&Shapes>,
+        training: &Training,
+    ) -> Result<Self> {
+        let mut states = States::default();
+        let patterns = Patterns::new(training);
+        let modes = Modes {
+            batch_statistics: training.batch_norm.switch(),
+            dropout: training.dropout.switch(),
+            unfreeze: &|name| patterns.unfreezes(name),
+        };
+        let mut builder = Builder::new(&mut states);
+        let (totals, scoring) =
+            network.build_scored(&mut builder, shapes, modes, &training.criterion)?;
+        let reported = builder.report(totals);
+        let trainable = patterns.trainable(builder.states())?;
+        let gradients = builder.gradients(totals.loss, &trainable);
+        require!(
+            !gradients.is_empty(),
+            "nothing that the loss depends on is left to train; see --freeze and --unfreeze"
+        );
+        let trained: Vec<StateId> = gradients.iter().map(|&(state, _)| state).collect();
+
+        let mut graphs = Vec::new();
+        if training.accumulate == 1 {
+            builder.update(&training.update(), &gradients, totals.weight);
+        } else {
+            let sums = builder.accumulate(&gradients, totals.weight);
+            graphs.push(builder.finish());
+            builder = Builder::new(&mut states);
+            builder.update_from(&training.update(), &sums);
+        }
+        graphs.push(builder.finish());
+        if let Some(shapes) = validation {
+            let mut builder = Builder::new(&mut states);
+            let modes = Modes { unfreeze: modes.unfreeze, ..Modes::INFERENCE };
+            let (totals, _) =
+                network.build_scored(&mut builder, shapes, modes, &training.criterion)?;
+            builder.report(totals);
+            graphs.push(builder.finish());
+        }
+        network.overlay_weights(&mut states)?;
+        Ok(Self { graphs, states, scoring, totals: reported, trained })
+    }
+}
+
+impl Training {
+    /// How often each program runs in a step.
+    pub(crate) fn runs_in_step(&self) -> Vec<u64> {
+        [self.accumulate].into_iter().chain((self.accumulate > 1).then_some(1)).collect()
+    }
+
+    /// Updates the weights once, after `done` steps. Nothing is allocated.
+    pub(crate) fn step(
+        &self,
+        session: &mut Session,
+        totals: &Totals<StateId>,
+        data: &mut dyn Dataset,
+        done: u64,
+        length: Length,
+    ) -> Result<Sums> {
+        let (epoch, samples) = (done / length.epoch, data.samples());
+        let order = Order {
+            shuffle: self.shuffle.then(|| Shuffle::new(samples, self.seed, epoch)),
+            augment: Some(draw(draw(self.seed, AUGMENTATION), epoch)),
+        };
+        self.update().set_scalars(&mut session.scalars, done + 1, self.rate(done, length));
+
+        let mut sums = Sums::default();
+        let skipped = (done % length.epoch * self.accumulate) as usize;
+        for (index, positions) in (0..self.accumulate).zip(session.batches(samples, skipped)) {
+            session.scalars[Scalar::FirstBatch as usize] = f32::from(index == 0);
+            let seed = draw(draw(draw(self.seed, DROPOUT), done), index);
+            session.run(LEARN, SampleFeed { data, order, positions, sink: None }, seed)?;
+            sums.add(session.sums(totals)?);
+        }
+        if self.accumulate > 1 {
+            session.run(APPLY, SampleFeed { data, order, positions: 0..1, sink: None }, 0)?;
+        }
+        Ok(sums)
+    }
+}
