@@ -15,6 +15,7 @@ from measure import Result, run_json, script
 from workloads import LEARNING_RATE, MOMENTUM, THREADS, WORKLOADS
 
 PEER = script("peer.py")
+ONNX_PEER = script("onnx_peer.py")
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -61,10 +62,10 @@ class Bench:
         flags += ["--batch", WORKLOADS[name].batch, "--steps", steps]
         return [*flags, "--lr", LEARNING_RATE, "--momentum", MOMENTUM]
 
-    def tightfit(self, mib: int | None, *words: object) -> Result:
+    def tightfit(self, mib: int | None, *words: object, threads: int = THREADS) -> Result:
         # Speeds that were cached on a busier day would change the plans.
         command = ["env", f"XDG_CACHE_HOME={self.scratch}", str(self.binary), *words, "--json"]
-        command += ["--threads", THREADS, "--swap-dir", str(self.scratch)]
+        command += ["--threads", threads, "--swap-dir", str(self.scratch)]
         if mib:
             command += ["--memory", f"{mib}MiB"]
         if self.throttle:
@@ -74,10 +75,10 @@ class Bench:
     def plan(self, mib: int | None, *flags: object) -> Result:
         return self.tightfit(mib, "plan", *flags)
 
-    def train(self, mib: int | None, *flags: object) -> Result:
+    def train(self, mib: int | None, *flags: object, threads: int = THREADS) -> Result:
         """The summary, with the median `seconds` of a step; the first counts only if alone."""
         out = self.scratch / "out"
-        result = self.tightfit(mib, "train", *flags, "--out", out, "--overwrite")
+        result = self.tightfit(mib, "train", *flags, "--out", out, "--overwrite", threads=threads)
         events = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
         seconds = [event["seconds"] for event in events if event["event"] == "step"]
         weights = digest((out / "weights.safetensors").read_bytes())
@@ -92,6 +93,16 @@ class Bench:
         output = np.load(out)["out"]
         return result | {"output": output, "digest": digest(output.tobytes())}
 
+    def profile_inference(self, name: str, threads: int = THREADS) -> Result:
+        folder = self.files(name)
+        flags = [folder / "infer.onnx", "--input", folder / "input.npz"]
+        return self.tightfit(None, "profile", *flags, threads=threads)
+
+    def profile_step(self, name: str) -> Result:
+        """Enough of a training step's profile to tell its `flops`."""
+        flags = ["--train", "--batch", WORKLOADS[name].batch, "--iterations", 1]
+        return self.tightfit(None, "profile", self.files(name) / "train.onnx", *flags)
+
     def torch(self, name: str, steps: int) -> Result:
         if self.torch_command:
             return run_json([word.replace("{}", name) for word in self.torch_command])
@@ -99,8 +110,12 @@ class Bench:
 
     def onnx_runtime(self, name: str) -> Result:
         folder, out = self.files(name), self.scratch / "reference.npz"
-        command = [*script("onnx_peer.py"), folder / "infer.onnx", folder / "input.npz", out]
+        command = [*ONNX_PEER, "once", folder / "infer.onnx", folder / "input.npz", out]
         return run_json(command, None, self.throttle) | {"output": np.load(out)["out"]}
+
+    def onnx_runtime_steady(self, name: str) -> Result:
+        folder = self.files(name)
+        return run_json([*ONNX_PEER, "steady", folder / "infer.onnx", folder / "input.npz"])
 
 
 def digest(data: bytes) -> str:

@@ -27,7 +27,9 @@ def train(bench: Bench, targets: list[Target], steps: int) -> None:
             *("Workload", "Budget", "Predicted peak", "Peak RSS", "Predicted step", "Step"),
             *("Read a step", "Written a step"),
         ) as prediction_row,
-        table("Workload", "Trained by", "Peak RSS", "Step", "Against PyTorch") as time_row,
+        table(
+            "Workload", "Trained by", "Peak RSS", "Step", "Against PyTorch", "Against no budget"
+        ) as time_row,
     ):
         for name, budget in targets:
             flags = bench.training(name, steps)
@@ -36,7 +38,8 @@ def train(bench: Bench, targets: list[Target], steps: int) -> None:
             runs = bench.in_turns(jobs)
             for who, each in runs.items():
                 against = "" if who == "PyTorch" else ratio(each, runs["PyTorch"])
-                time_row(name, who, size(peak(each)), duration(median(each)), against)
+                cost = ratio(each, runs[tightfit_in(None)]) if who == tightfit_in(budget) else ""
+                time_row(name, who, size(peak(each)), duration(median(each)), against, cost)
             for mib in [None, budget]:
                 each, label = runs[tightfit_in(mib)], budget_label(mib)
                 plans = [bench.plan(mib, *flags) for _ in range(bench.rounds)]

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import budgets
 import learning
+import speed
 from bench import Bench
 from cgroups import Throttle
 from measure import GNU_TIME, run_json, script
@@ -119,11 +120,17 @@ def command_line() -> argparse.ArgumentParser:
             "targets", nargs="*", type=target, default=default, metavar="NAME=MIB", help=about
         )
 
+    def add_names(flags: argparse.ArgumentParser, default: list[str]) -> None:
+        about = f"[{' '.join(default)}]"
+        flags.add_argument(
+            "names", nargs="*", type=workload, default=default, metavar="NAME", help=about
+        )
+
     part(disk, rounds=1)
+    add_names(part(speed.speed, rounds=3, steps=4), list(WORKLOADS))
+    add_names(part(speed.threads, rounds=3, steps=4), ["resnet18"])
     add_targets(part(budgets.train, rounds=3, steps=4), TRAINING)
-    part(budgets.minimum, rounds=1, steps=2).add_argument(
-        "names", nargs="*", type=workload, default=list(dict(TRAINING)), metavar="NAME"
-    )
+    add_names(part(budgets.minimum, rounds=1, steps=2), list(dict(TRAINING)))
     add_targets(part(budgets.run, rounds=3), INFERENCE)
     curve = part(budgets.curve, rounds=1, steps=4)
     curve.add_argument("name", nargs="?", type=workload, default="resnet18", metavar="NAME")

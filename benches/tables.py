@@ -28,7 +28,10 @@ def size(count: float, digits: int = 0) -> str:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1e3:.1f} ms"
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    decimals = (seconds < 0.1) + (seconds < 0.01) + (seconds < 0.001)
+    return f"{seconds * 1e3:.{decimals}f} ms"
 
 
 def peak(runs: list[Result]) -> int:

@@ -1,0 +1,79 @@
+"""The parts that measure speed without a budget."""
+
+from functools import partial
+
+from bench import Bench
+from measure import Result
+from tables import duration, median, ratio, table
+from workloads import THREADS
+
+# A step of these takes a millisecond or so, and the first few dozen are slower.
+FEWEST_STEPS = {"lenet": 400}
+
+
+def speed(bench: Bench, names: list[str], steps: int) -> None:
+    """Times training in turns with PyTorch, and batch-1 inference in turns with ONNX Runtime."""
+    with (
+        table(*columns("ONNX Runtime", "Batch-1 inference")) as inference_row,
+        table(*columns("PyTorch", "Training step")) as training_row,
+    ):
+        for name in names:
+            count = max(steps, FEWEST_STEPS.get(name, 1))
+            jobs = {
+                "PyTorch": partial(bench.torch, name, count),
+                "tightfit train": partial(bench.train, None, *training(bench, name, count)),
+                "ONNX Runtime": partial(bench.onnx_runtime_steady, name),
+                "tightfit profile": partial(bench.profile_inference, name),
+            }
+            torch, trained, onnx_runtime, inferred = bench.in_turns(jobs).values()
+            step = bench.profile_step(name)
+            peak = machine_peak([step, *inferred])
+            training_row(name, *against(trained, torch, step["flops"], peak))
+            inference_row(name, *against(inferred, onnx_runtime, inferred[0]["flops"], peak))
+
+
+def threads(bench: Bench, names: list[str], steps: int) -> None:
+    """Times training and batch-1 inference on one thread, in turns with two."""
+    with table(
+        *("Workload", "Job", "1 thread", "GFLOP/s (of peak)"),
+        *(f"{THREADS} threads", "GFLOP/s (of peak)", "Times faster"),
+    ) as row:
+        for name in names:
+            flags = training(bench, name, max(steps, FEWEST_STEPS.get(name, 1)))
+            jobs = {}
+            for count in [1, THREADS]:
+                jobs[f"train on {count}"] = partial(bench.train, None, *flags, threads=count)
+                jobs[f"profile on {count}"] = partial(bench.profile_inference, name, threads=count)
+            one_trained, one_inferred, trained, inferred = bench.in_turns(jobs).values()
+            one_peak, peak = machine_peak(one_inferred), machine_peak(inferred)
+            for job, one, several, flops in [
+                ("Training step", one_trained, trained, bench.profile_step(name)["flops"]),
+                ("Batch-1 inference", one_inferred, inferred, inferred[0]["flops"]),
+            ]:
+                cells = [*pace(one, flops, one_peak), *pace(several, flops, peak)]
+                row(name, job, *cells, ratio(one, several))
+
+
+def training(bench: Bench, name: str, steps: int) -> list[object]:
+    """The flags of a run whose steps no checkpoint comes between."""
+    return [*bench.training(name, steps), "--checkpoint-every", steps]
+
+
+def machine_peak(profiles: list[Result]) -> float:
+    """In GFLOP/s. Other processes only ever lower it, so this is the highest that was measured."""
+    return max(float(profile["peak_gflops"]) for profile in profiles)
+
+
+def columns(peer: str, job: str) -> list[str]:
+    rate = "GFLOP/s (of peak)"
+    return [job, peer, rate, "tightfit", rate, "Times faster", "Peak GFLOP/s"]
+
+
+def against(runs: list[Result], peers: list[Result], flops: int, peak: float) -> list[str]:
+    """Both sides are credited with the same nominal FLOPs, whatever their algorithms."""
+    return [*pace(peers, flops, peak), *pace(runs, flops, peak), ratio(peers, runs), f"{peak:.0f}"]
+
+
+def pace(runs: list[Result], flops: int, peak: float) -> list[str]:
+    gflops = flops / median(runs) / 1e9
+    return [duration(median(runs)), f"{gflops:.0f} ({gflops / peak:.0%})"]
