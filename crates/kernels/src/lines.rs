@@ -1,7 +1,7 @@
 //! How the work of a sliding window divides along [`Axis::Lines`](crate::Axis::Lines).
 //!
 //! A unit is one line of the window's output and a stride of lines of its input. A piece is then
-//! the same window over the lines it is given, with less padding.
+//! the same window over the lines it is given, with less padding. Units can be made longer.
 
 use core::ops::Range;
 
@@ -14,6 +14,8 @@ pub(crate) struct Lines {
     /// Along the height, unless the images are one line high and each pixel counts as a line.
     pub axis: usize,
     pub units: usize,
+    /// Lines of the output in a unit.
+    pub unit: usize,
     input_margins: [usize; 2],
     output_margins: [usize; 2],
 }
@@ -52,6 +54,11 @@ impl Lines {
         Self { input_margins: [before + self.padding(), after], ..self }
     }
 
+    /// Joins every `unit` units into one.
+    pub fn in_units_of(self, unit: usize) -> Self {
+        Self { units: self.units.div_ceil(unit), unit: self.unit * unit, ..self }
+    }
+
     /// The reach in an operand shaped like the input.
     pub fn input(&self, channels: usize) -> Reach {
         self.reach(self.window.input, self.stride(), self.input_margins, channels)
@@ -82,14 +89,15 @@ impl Lines {
 
     fn without_margins(window: Window) -> Option<Self> {
         let axis = usize::from(window.input[0] == 1 && window.output[0] == 1);
-        let lines = Self { window, axis, units: 0, input_margins: [0; 2], output_margins: [0; 2] };
+        let (input_margins, output_margins) = ([0; 2], [0; 2]);
+        let lines = Self { window, axis, units: 0, unit: 1, input_margins, output_margins };
         (window.images == 1).then_some(lines)
     }
 
     fn reach(&self, size: [usize; 2], pitch: usize, margins: [usize; 2], channels: usize) -> Reach {
         let line = size[1 - self.axis] * channels;
         let margins = margins.map(|lines| lines * line);
-        Reach::band(self.units, pitch * line, margins, size[self.axis] * line)
+        Reach::band(self.units, self.unit * pitch * line, margins, size[self.axis] * line)
     }
 
     fn given(
@@ -99,7 +107,8 @@ impl Lines {
         margins: [usize; 2],
         units: &Range<usize>,
     ) -> Range<usize> {
-        Reach::band(self.units, pitch, margins, size[self.axis]).floats(units, size[self.axis])
+        Reach::band(self.units, self.unit * pitch, margins, size[self.axis])
+            .floats(units, size[self.axis])
     }
 
     fn stride(&self) -> usize {

@@ -27,15 +27,15 @@ const CONV_RUNS: usize = 128;
 const PEAK_TASKS_BY_WORKER: usize = 64;
 const PEAK_STEPS: usize = 16 << 10;
 
-/// A layer from the middle of a residual network.
+/// A dense layer that is dilated, so that it does all its multiplications.
 const CONV: Conv = Conv {
     window: Window {
         images: 1,
-        input: [30; 2],
+        input: [32; 2],
         output: [28; 2],
         kernel: [3; 2],
         stride: [1; 2],
-        dilation: [1; 2],
+        dilation: [2; 2],
         padding: [0; 2],
     },
     input_channels: 64,

@@ -1,9 +1,9 @@
 //! How long a convolution takes, and how many tasks it is worth.
 
-use super::Conv;
 use super::channels::{Channels, Fetch};
 use super::portion::Portion;
 use super::vector::MAX_LANES;
+use super::{Conv, winograd};
 use crate::tasks::task_count;
 use crate::{Serial, Workers};
 
@@ -13,11 +13,16 @@ const IMAGE_FLOAT: u64 = 6;
 const PACKED_WEIGHT: u64 = 16;
 
 /// See [`Kernel::work`](crate::Kernel::work).
-pub(super) fn work(conv: &Conv) -> u64 {
+pub(super) fn work(conv: &Conv, is_winograd: bool) -> u64 {
     let channels = Channels::with_lanes(conv, MAX_LANES);
     // Idle lanes take as long as busy ones.
     let vectors = channels.blocks(MAX_LANES);
-    let terms = conv.window.output_pixels() * conv.window.taps() * channels.depth;
+    let terms = channels.depth
+        * match is_winograd {
+            // The transforms add about a third.
+            true => conv.window.images * winograd::tiles(conv) * winograd::POINTS * 4 / 3,
+            false => conv.window.output_pixels() * conv.window.taps(),
+        };
     // The time of a multiply-add, in halves: narrow tiles wait for loads or for their own sums.
     let halves = match channels.fetch {
         Fetch::Broadcast if channels.width > MAX_LANES => 2,
@@ -37,8 +42,8 @@ pub(super) fn share_out<'a>(
     rows: usize,
     workers: &'a dyn Workers,
 ) -> (&'a dyn Workers, usize) {
-    let Portion { conv, filters } = portion;
-    let row = work(conv) / conv.output_channels as u64 * filters.len() as u64;
+    let Portion { conv, filters, is_winograd } = portion;
+    let row = work(conv, *is_winograd) / conv.output_channels as u64 * filters.len() as u64;
     let total = rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64;
     match task_count(workers, total, usize::MAX) {
         1 => (&Serial, 1),

@@ -7,9 +7,10 @@
 use fearless_simd::Level;
 
 use super::channels::{Channels, MAX_PANEL};
+use super::finish::Finish;
 use super::pack::WeightBlock;
 use super::portion::Portion;
-use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
+use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::{Span, even_size};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, cost};
@@ -29,7 +30,11 @@ const MIN_PART_PIXELS: usize = 256;
 
 /// Source channels in a chunk, whose weights are packed together.
 pub(super) fn chunk_depth(conv: &Conv) -> usize {
-    let mut limit = CHUNK_TERMS / conv.window.taps();
+    chunk_within(conv, CHUNK_TERMS / conv.window.taps())
+}
+
+/// Source channels in a chunk, if possible no more than `limit`.
+pub(super) fn chunk_within(conv: &Conv, mut limit: usize) -> usize {
     if conv.pass == Pass::InputGradient {
         limit = limit.min((CHUNK_WEIGHTS / conv.filter_len()).max(MAX_LANES));
     }

@@ -5,8 +5,10 @@
 
 use core::ops::Range;
 
-use super::Conv;
 use super::span::{even_size, pieces};
+use super::winograd::TILE;
+use super::winograd::weight_pass::LEAF_TILES;
+use super::{Conv, winograd};
 use crate::Window;
 
 /// The most pixels in a leaf. It sets the order of summation.
@@ -49,10 +51,13 @@ impl Leaves {
     pub fn new(conv: &Conv) -> Self {
         let [height, width] = conv.window.output;
         let by_output = conv.input_channels == conv.groups && conv.window.taps() > 1;
-        let lines = even_size(height, LEAF_PIXELS / width.max(1), 1);
+        let (side, most) =
+            if winograd::suits(conv) { (TILE, LEAF_TILES) } else { (1, LEAF_PIXELS) };
+        let [down, across] = [height, width].map(|pixels| pixels.div_ceil(side));
+        let size = [even_size(down, most / across.max(1), 1), even_size(across, most, 1)];
         Self {
-            size: [lines, even_size(width, LEAF_PIXELS, 1)],
-            chained: height * width <= CHAIN_PIXELS && !by_output,
+            size: size.map(|squares| squares * side),
+            chained: height * width <= CHAIN_PIXELS && !by_output && side == 1,
             by_output,
             starts: [0..height, 0..width],
         }

@@ -4,9 +4,12 @@
 //! and take their other factor from panels packed in scratch. Each axis is cut into spans
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
+//!
+//! Wide 3x3 convolutions take a shorter way, in `winograd`. The choice is by shape alone.
 
 mod channels;
 mod cost;
+mod finish;
 mod image_pass;
 mod leaves;
 mod pack;
@@ -17,11 +20,12 @@ mod span;
 mod tile;
 mod vector;
 mod weight_pass;
+mod winograd;
 
 use serde::{Deserialize, Serialize};
 
+use self::finish::Finish;
 use self::portion::Portion;
-use self::product::Finish;
 use crate::{Axis, Call, Division, Kernel, Window};
 
 /// One pass of `y = x * w`.
@@ -86,13 +90,14 @@ impl Kernel for Conv {
         let conv = self.flattened();
         workers
             * match self.pass {
-                Pass::Forward | Pass::InputGradient => image_pass::scratch(&conv),
                 Pass::WeightGradient => weight_pass::scratch(&conv),
+                _ if winograd::suits(&conv) => winograd::image_pass::scratch(&conv),
+                _ => image_pass::scratch(&conv),
             }
     }
 
     fn work(&self) -> u64 {
-        cost::work(self)
+        cost::work(self, winograd::suits(self))
     }
 
     fn division(&self, axis: Axis) -> Option<Division> {
@@ -104,8 +109,9 @@ impl Kernel for Conv {
         let portion = Portion::new(conv, call.piece.as_ref());
         let finish = self.check_operands(&portion, &call);
         match self.pass {
-            Pass::Forward | Pass::InputGradient => image_pass::run(&portion, finish, call),
             Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
+            _ if portion.is_winograd => winograd::image_pass::run(&portion, finish, call),
+            _ => image_pass::run(&portion, finish, call),
         }
     }
 }

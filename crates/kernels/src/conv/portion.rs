@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::leaves::Leaves;
 use super::vector::MAX_LANES;
-use super::{Conv, Pass, image_pass};
+use super::{Conv, Pass, image_pass, winograd};
 use crate::lines::Lines;
 use crate::{Axis, Division, Piece, Reach};
 
@@ -14,12 +14,15 @@ pub(super) struct Portion {
     pub conv: Conv,
     /// The output channels whose weights it is given.
     pub filters: Range<usize>,
+    /// As the whole convolution decides.
+    pub is_winograd: bool,
 }
 
 impl Portion {
     /// `conv` must be flattened, as everywhere in this file.
     pub fn new(conv: Conv, piece: Option<&Piece>) -> Self {
-        let whole = Self { conv, filters: 0..conv.output_channels };
+        let is_winograd = winograd::suits(&conv);
+        let whole = Self { conv, filters: 0..conv.output_channels, is_winograd };
         match piece {
             None => whole,
             Some(Piece { axis: Axis::Lines, units }) => {
@@ -87,15 +90,17 @@ pub(super) fn division(conv: &Conv, axis: Axis) -> Option<Division> {
 }
 
 pub(super) fn lines(conv: &Conv) -> Option<Lines> {
-    match conv.pass {
+    let unit = if winograd::suits(conv) { winograd::TILE } else { 1 };
+    let lines = match conv.pass {
         Pass::Forward => Lines::forward(conv.window),
         Pass::InputGradient => Lines::backward(conv.window),
         Pass::WeightGradient => {
             // A piece finishes each leaf that starts in it.
             let (lines, leaves) = (Lines::forward(conv.window)?, Leaves::new(conv));
-            (!leaves.chained).then(|| lines.running_on(leaves.size[lines.axis] - 1))
+            (!leaves.chained).then(|| lines.running_on(leaves.size[lines.axis] - unit))
         }
-    }
+    };
+    Some(lines?.in_units_of(unit))
 }
 
 /// Output channels in a unit of [`Axis::Channels`]. That of the input gradient is a multiple of
@@ -104,7 +109,11 @@ fn filters_per_unit(conv: &Conv) -> usize {
     if conv.groups > 1 {
         return MAX_LANES.next_multiple_of(conv.output_channels / conv.groups);
     }
-    let chunk = image_pass::chunk_depth(&Conv { pass: Pass::InputGradient, ..*conv });
+    let backward = &Conv { pass: Pass::InputGradient, ..*conv };
+    let chunk = match winograd::suits(backward) {
+        true => winograd::image_pass::chunk_depth(backward),
+        false => image_pass::chunk_depth(backward),
+    };
     let vectors_fit = chunk >= conv.output_channels || chunk.is_multiple_of(MAX_LANES);
     if conv.pass != Pass::InputGradient && vectors_fit { MAX_LANES } else { chunk }
 }

@@ -5,6 +5,7 @@ use core::ops::Range;
 use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
+use super::finish::Finish;
 use super::prefetch::Upcoming;
 use super::tile::{self, NARROW_ROWS, Rows, WIDE_ROWS};
 use super::vector::lanes;
@@ -92,18 +93,6 @@ pub(super) enum Accumulate {
     AddSubtotal,
 }
 
-/// The operands of an [`Epilogue`](super::Epilogue).
-#[derive(Clone, Copy, Default)]
-pub(super) struct Finish<'a> {
-    /// By column.
-    pub scale: Option<&'a [f32]>,
-    /// By column.
-    pub bias: Option<&'a [f32]>,
-    /// Laid out as the result is.
-    pub addend: Option<&'a [f32]>,
-    pub clamp: Option<[f32; 2]>,
-}
-
 /// `result[row, column] = sum of source[row + term] * panels[term, column]`, in the order of `terms`.
 pub(super) struct Product<'a> {
     pub channels: &'a Channels,
@@ -149,12 +138,11 @@ impl Product<'_> {
     }
 
     fn check_bounds(&self) {
-        let (channels, Finish { scale, bias, addend, .. }) = (self.channels, self.finish);
+        let channels = self.channels;
         let (last_row, last_result) = self.rows.last();
         let end = self.origin + last_result + self.columns;
         assert!(self.columns > 0 && end <= self.result.len());
-        assert!(addend.is_none_or(|addend| end <= addend.len()));
-        assert!([scale, bias].iter().flatten().all(|values| self.columns <= values.len()));
+        self.finish.check(self.columns, end);
         if self.terms.len() > 0 {
             let (last_source, last_term) = self.terms.last();
             let last_factor = match channels.fetch {

@@ -5,6 +5,7 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::channels::{Fetch, max_vectors};
+use super::finish::clamped;
 use super::prefetch::{Upcoming, prefetch};
 use super::product::{Accumulate, Product};
 use super::vector::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
@@ -210,11 +211,9 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
             // SAFETY: the addend is laid out as the result is.
             unsafe { self.add_tile(&mut sums, addend.as_ptr()) };
         }
-        if let Some([low, high]) = finish.clamp {
-            let (low, high) = (S::f32s::splat(self.simd, low), S::f32s::splat(self.simd, high));
+        if let Some(limits) = finish.clamp {
             unrolled!(row < ROWS => for sum in &mut sums[row] {
-                let raised = sum.simd_lt(low).select(low, *sum);
-                *sum = raised.simd_gt(high).select(high, raised);
+                *sum = clamped(self.simd, *sum, limits);
             });
         }
         unrolled!(row < ROWS => {

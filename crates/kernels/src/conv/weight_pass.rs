@@ -6,14 +6,15 @@
 use fearless_simd::Level;
 
 use super::channels::{Channels, Fetch, MAX_PANEL};
+use super::finish::Finish;
 use super::leaves::{LEAF_PIXELS, Leaf, Leaves};
 use super::pack::{Panels, WeightBlock};
 use super::portion::{self, Portion};
 use super::prefetch::{Stripe, Upcoming};
-use super::product::{Accumulate, Finish, Loop, Nest, Product, strides};
+use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::Span;
 use super::vector::MAX_LANES;
-use super::{Conv, cost};
+use super::{Conv, cost, winograd};
 use crate::lanes::aligned;
 use crate::share::{Shared, for_each_task};
 use crate::{Axis, Call, Piece};
@@ -70,10 +71,14 @@ impl BlockSize {
     }
 }
 
-/// Floats of scratch for one worker: a block of `dw`, and a leaf of `dy`.
+/// Floats of scratch for one worker: a block of `dw`, and what a leaf needs.
 pub(super) fn scratch(conv: &Conv) -> usize {
     let BlockSize { columns, depth } = BlockSize::largest(conv);
-    (depth * conv.window.taps() + LEAF_PIXELS) * columns + MAX_LANES
+    let leaf = match winograd::suits(conv) {
+        true => winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns),
+        false => LEAF_PIXELS * columns,
+    };
+    depth * conv.window.taps() * columns + leaf + MAX_LANES
 }
 
 /// Computes a portion of `whole`, whose shape sets the leaves.
@@ -81,7 +86,8 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     let (mut leaves, mut starts_sum) = (Leaves::new(whole), call.first_row == 0);
     if let Some(Piece { axis: Axis::Lines, units }) = &call.piece {
         let lines = portion::lines(whole).expect("the portion is made of them");
-        leaves = leaves.starting_in(lines.axis, units);
+        leaves =
+            leaves.starting_in(lines.axis, &(units.start * lines.unit..units.end * lines.unit));
         starts_sum &= units.start == 0;
     }
     if leaves.is_empty() && !starts_sum {
@@ -94,26 +100,37 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     let chunks = channels.depth.div_ceil(size.depth);
     let pass = WeightPass { conv, level, channels, leaves, x: call.inputs[0], dy: call.inputs[1] };
     let (dw, images) = (Shared::new(call.outputs[0]), call.rows * conv.window.images);
-    for_each_task(workers, size.blocks(&channels), call.scratch, scratch(conv), |task, scratch| {
-        let columns = channels.block(size.columns, task / chunks);
-        let first = task % chunks * size.depth;
-        let depth = first..channels.depth.min(first + size.depth);
-        let width = columns.len().next_multiple_of(channels.lanes);
-        let block = WeightBlock { portion, columns, depth, width };
-        let scratch = aligned(scratch, scratch.len() - MAX_LANES);
-        let (sums, scratch) = scratch.split_at_mut(block.panels().stride());
-        if starts_sum {
-            sums.fill(0.0);
-        } else {
+    for_each_task(
+        workers,
+        size.blocks(&channels),
+        call.scratch,
+        scratch(whole),
+        |task, scratch| {
+            let columns = channels.block(size.columns, task / chunks);
+            let first = task % chunks * size.depth;
+            let depth = first..channels.depth.min(first + size.depth);
+            let width = columns.len().next_multiple_of(channels.lanes);
+            let block = WeightBlock { portion, columns, depth, width };
+            let scratch = aligned(scratch, scratch.len() - MAX_LANES);
+            let (sums, scratch) = scratch.split_at_mut(block.panels().stride());
+            if starts_sum {
+                sums.fill(0.0);
+            } else {
+                // SAFETY: each task has its own block.
+                unsafe { block.pack_shared(level, dw, sums) };
+            }
+            pass.leaves.for_each(images, conv.window.output, |leaf| {
+                if portion.is_winograd {
+                    let factors = [pass.x, pass.dy];
+                    winograd::weight_pass::add_leaf(level, factors, &block, &leaf, sums, scratch);
+                } else {
+                    pass.add_leaf(&block, &leaf, sums, scratch);
+                }
+            });
             // SAFETY: each task has its own block.
-            unsafe { block.pack_shared(level, dw, sums) };
-        }
-        pass.leaves.for_each(images, conv.window.output, |leaf| {
-            pass.add_leaf(&block, &leaf, sums, scratch);
-        });
-        // SAFETY: each task has its own block.
-        unsafe { block.unpack(level, sums, dw) };
-    });
+            unsafe { block.unpack(level, sums, dw) };
+        },
+    );
 }
 
 struct WeightPass<'a> {

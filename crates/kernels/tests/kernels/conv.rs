@@ -116,10 +116,14 @@ impl Problem {
         }
     }
 
+    fn check(&self, name: &str, rng: &mut fastrand::Rng) {
+        self.check_against(self.reference(), name, rng);
+    }
+
     /// The plain pass must match the reference, and every way to run the fused one must give the
     /// bits of the plain pass followed by the epilogue.
-    fn check(&self, name: &str, rng: &mut fastrand::Rng) {
-        let (plain, reference) = (self.without_epilogue(), [self.reference()]);
+    fn check_against(&self, reference: Vec<Expected>, name: &str, rng: &mut fastrand::Rng) {
+        let (plain, reference) = (self.without_epilogue(), [reference]);
         let context = format!("{name}, {:?}", self.conv);
         for level in levels() {
             let actual = plain.batch().check_values(level, &reference, &context, rng).remove(0);
@@ -206,6 +210,33 @@ fn named_cases() {
 }
 
 #[test]
+fn winograd_cases() {
+    let same = |size| window([size, size], [3, 3], 1, 1, 1);
+    let cases = [
+        ("tiles, in several chunks and blocks", same(14), [150, 140, 1], 3),
+        ("tiles that are cut short", window([13, 7], [3, 3], 1, 1, 1), [33, 50, 1], 5),
+        ("tiles of one vector", same(8), [16, 16, 1], 7),
+        ("tiles without padding", window([17, 21], [3, 3], 1, 1, 0), [40, 24, 1], 2),
+        ("tiles of wide padding", window([9, 12], [3, 3], 1, 1, 3), [24, 40, 1], 2),
+        ("tiles in lines longer than a leaf", window([11, 130], [3, 3], 1, 1, 1), [32, 20, 1], 2),
+        ("tiles of several images", Window { images: 3, ..same(12) }, [32, 32, 1], 2),
+        ("tiles that leave lines unread", Window { output: [19, 30], ..same(30) }, [32, 17, 1], 2),
+        ("tiles past the last line", Window { output: [45, 30], ..same(30) }, [17, 32, 1], 2),
+    ];
+    let rng = &mut fastrand::Rng::with_seed(5);
+    for (name, window, channels, rows) in cases {
+        for pass in PASSES {
+            let problem = Problem::new(conv(window, channels, pass, FULL_EPILOGUE), rows, rng);
+            // A tile's results are rounded together, so one with few terms shares the others' error.
+            let mut reference = problem.reference();
+            let tolerance = reference.iter().map(|sum| sum.tolerance).fold(0.0, f64::max);
+            reference.iter_mut().for_each(|sum| sum.tolerance = tolerance);
+            problem.check_against(reference, name, rng);
+        }
+    }
+}
+
+#[test]
 fn random_cases() {
     for seed in 0..300 {
         let rng = &mut fastrand::Rng::with_seed(seed);
@@ -273,7 +304,8 @@ fn weight_gradients_of_large_images_stay_accurate() {
 fn scratch_is_bounded_and_small_for_small_layers() {
     for pass in PASSES {
         let kib = |window, channels| conv(window, channels, pass, FULL_EPILOGUE).scratch(1) / 256;
-        assert!(kib(window([7, 7], [3, 3], 1, 1, 1), [2048, 2048, 1]) <= 400);
+        assert!(kib(window([7, 7], [3, 3], 2, 1, 1), [2048, 2048, 1]) <= 400);
+        assert!(kib(window([112, 112], [3, 3], 1, 1, 1), [2048, 2048, 1]) <= 720);
         assert!(kib(window([1, 1], [1, 1], 1, 1, 0), [25088, 4096, 1]) <= 400);
         assert!(kib(window([224, 224], [32, 32], 32, 1, 0), [3, 768, 1]) <= 400);
         assert!(kib(window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1]) <= 32);
@@ -295,10 +327,12 @@ fn units_are_the_natural_ones() {
     assert_eq!(pitches(window([40, 40], [3, 3], 2, 1, 1), [3, 8, 1], Axis::Lines), lines(240, 160));
     assert_eq!(pitches(window([1, 900], [1, 9], 3, 1, 4), [2, 8, 1], Axis::Lines), lines(6, 8));
     assert_eq!(pitches(window([40, 40], [1, 1], 1, 1, 0), [3, 8, 1], Axis::Lines), lines(3, 8));
+    let tiled = window([40, 40], [3, 3], 1, 1, 1);
+    assert_eq!(pitches(tiled, [32, 64, 1], Axis::Lines), lines(4 * 40 * 32, 4 * 40 * 64));
 
     let filters = |unit, chunk| [[0, unit, 0], [0, chunk, 0], [0, 0, unit]];
     let (small, dense) = (window([7, 7], [3, 3], 1, 1, 1), window([1, 1], [1, 1], 1, 1, 0));
-    assert_eq!(pitches(small, [512, 512, 1], Axis::Channels), filters(16 * 4608, 128 * 4608));
+    assert_eq!(pitches(small, [512, 512, 1], Axis::Channels), filters(16 * 4608, 64 * 4608));
     assert_eq!(pitches(small, [96, 96, 96], Axis::Channels), filters(16 * 9, 16 * 9));
     assert_eq!(pitches(dense, [25088, 4096, 1], Axis::Channels), filters(16 * 25088, 16 * 25088));
 }

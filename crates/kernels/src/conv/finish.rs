@@ -1,0 +1,84 @@
+//! The epilogue. Each step is rounded on its own, as if it were not fused.
+
+use fearless_simd::prelude::*;
+
+use super::vector::load_first;
+
+/// The operands of an [`Epilogue`](super::Epilogue).
+#[derive(Clone, Copy, Default)]
+pub(super) struct Finish<'a> {
+    /// By column.
+    pub scale: Option<&'a [f32]>,
+    /// By column.
+    pub bias: Option<&'a [f32]>,
+    /// Laid out as the result is.
+    pub addend: Option<&'a [f32]>,
+    pub clamp: Option<[f32; 2]>,
+}
+
+impl<'a> Finish<'a> {
+    /// Panics unless the operands cover so many columns, and so many floats of the result.
+    #[inline(always)]
+    pub fn check(&self, columns: usize, floats: usize) {
+        assert!(self.addend.is_none_or(|addend| floats <= addend.len()));
+        assert!([self.scale, self.bias].iter().flatten().all(|values| columns <= values.len()));
+    }
+
+    /// The epilogue of `count` columns from `column` on.
+    ///
+    /// # Safety
+    /// They must have been checked, and be no more than a vector.
+    #[inline(always)]
+    pub unsafe fn vector<S: Simd>(&self, simd: S, column: usize, count: usize) -> Finisher<'a, S> {
+        let (mut scale, mut bias) = (None, None);
+        for (vector, values) in [(&mut scale, self.scale), (&mut bias, self.bias)] {
+            if let Some(values) = values {
+                // SAFETY: the caller's promise.
+                *vector = Some(unsafe { load_first(simd, values.as_ptr().add(column), count) });
+            }
+        }
+        Finisher { simd, count, scale, bias, addend: self.addend, clamp: self.clamp }
+    }
+}
+
+/// The epilogue of one vector of columns.
+pub(super) struct Finisher<'a, S: Simd> {
+    simd: S,
+    count: usize,
+    scale: Option<S::f32s>,
+    bias: Option<S::f32s>,
+    addend: Option<&'a [f32]>,
+    clamp: Option<[f32; 2]>,
+}
+
+impl<S: Simd> Finisher<'_, S> {
+    /// Finishes the results that belong at `at`.
+    ///
+    /// # Safety
+    /// Those floats must have been checked.
+    #[inline(always)]
+    pub unsafe fn apply(&self, mut sum: S::f32s, at: usize) -> S::f32s {
+        if let Some(scale) = self.scale {
+            sum *= scale;
+        }
+        if let Some(bias) = self.bias {
+            sum += bias;
+        }
+        if let Some(addend) = self.addend {
+            // SAFETY: the caller's promise.
+            sum += unsafe { load_first(self.simd, addend.as_ptr().add(at), self.count) };
+        }
+        match self.clamp {
+            Some(limits) => clamped(self.simd, sum, limits),
+            None => sum,
+        }
+    }
+}
+
+/// NaN stays NaN.
+#[inline(always)]
+pub(super) fn clamped<S: Simd>(simd: S, sum: S::f32s, [low, high]: [f32; 2]) -> S::f32s {
+    let (low, high) = (S::f32s::splat(simd, low), S::f32s::splat(simd, high));
+    let raised = sum.simd_lt(low).select(low, sum);
+    raised.simd_gt(high).select(high, raised)
+}
