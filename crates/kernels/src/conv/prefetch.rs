@@ -14,7 +14,17 @@ pub(super) fn prefetch(address: *const f32) {
         use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    // The intrinsic is not stable.
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch accesses nothing, and never faults.
+    unsafe {
+        core::arch::asm!(
+            "prfm pldl2keep, [{}]",
+            in(reg) address.addr(),
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 

@@ -1,11 +1,16 @@
 //! What convolution needs from vectors beyond arithmetic: partial loads and stores, and shuffles.
 
+#[cfg(target_arch = "aarch64")]
+use core::arch::aarch64::{
+    float32x4_t, vcombine_f32, vdup_n_f32, vdupq_n_f32, vget_low_f32, vld1_f32, vld1q_lane_f32,
+    vst1_f32, vst1q_lane_f32,
+};
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::{
     __m256i, _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_permutevar8x32_ps,
     _mm256_set1_epi32, _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
 };
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use core::mem::transmute_copy;
 use core::slice;
 
@@ -93,7 +98,7 @@ pub(super) unsafe fn store<S: Simd>(vector: S::f32s, to: *mut f32) {
 #[inline(always)]
 pub(super) unsafe fn load_first<S: Simd>(simd: S, from: *const f32, count: usize) -> S::f32s {
     // SAFETY: only `count` floats are read. On x86-64, only AVX-512 tokens have 16 lanes and only
-    // AVX2 tokens have 8, and a vector is nothing but its lanes.
+    // AVX2 tokens have 8. AArch64 always has NEON. A vector is nothing but its lanes.
     unsafe {
         match lanes::<S>() {
             #[cfg(target_arch = "x86_64")]
@@ -101,6 +106,8 @@ pub(super) unsafe fn load_first<S: Simd>(simd: S, from: *const f32, count: usize
             #[cfg(target_arch = "x86_64")]
             8 => transmute_copy(&_mm256_maskload_ps(from, lane_mask(count))),
             all if all == count => load(simd, from),
+            #[cfg(target_arch = "aarch64")]
+            4 => transmute_copy(&load_short(from, count)),
             _ => S::f32s::from_fn(simd, |lane| if lane < count { *from.add(lane) } else { 0.0 }),
         }
     }
@@ -121,6 +128,8 @@ pub(super) unsafe fn store_first<S: Simd>(vector: S::f32s, to: *mut f32, count: 
             16 => _mm512_mask_storeu_ps(to, bit_mask(count), transmute_copy(&vector)),
             #[cfg(target_arch = "x86_64")]
             8 => _mm256_maskstore_ps(to, lane_mask(count), transmute_copy(&vector)),
+            #[cfg(target_arch = "aarch64")]
+            4 => store_short(transmute_copy(&vector), to, count),
             all => (0..all).filter(|&lane| lane < count).for_each(|i| *to.add(i) = vector[i]),
         }
     }
@@ -137,4 +146,40 @@ fn bit_mask(count: usize) -> u16 {
 #[inline]
 fn lane_mask(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
+/// NEON has no masks, so this takes a pair and a single float in place of a test for each lane.
+///
+/// # Safety
+/// `count` floats, fewer than four, must be readable at `from`.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+unsafe fn load_short(from: *const f32, count: usize) -> float32x4_t {
+    // SAFETY: only `count` floats are read, and AArch64 always has NEON.
+    unsafe {
+        if count < 2 {
+            let zero = vdupq_n_f32(0.0);
+            return if count == 0 { zero } else { vld1q_lane_f32::<0>(from, zero) };
+        }
+        let pair = vcombine_f32(vld1_f32(from), vdup_n_f32(0.0));
+        if count == 2 { pair } else { vld1q_lane_f32::<2>(from.add(2), pair) }
+    }
+}
+
+/// # Safety
+/// `count` floats, fewer than four, must be writable at `to`.
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+unsafe fn store_short(vector: float32x4_t, to: *mut f32, count: usize) {
+    // SAFETY: only `count` floats are written, and AArch64 always has NEON.
+    unsafe {
+        if count >= 2 {
+            vst1_f32(to, vget_low_f32(vector));
+            if count > 2 {
+                vst1q_lane_f32::<2>(to.add(2), vector);
+            }
+        } else if count == 1 {
+            vst1q_lane_f32::<0>(to, vector);
+        }
+    }
 }
