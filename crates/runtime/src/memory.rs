@@ -21,6 +21,14 @@ pub fn mapped_code() -> Option<u64> {
     Some(fs::read_to_string("/proc/self/maps").ok()?.lines().filter_map(size).sum())
 }
 
+/// The size of a page, in bytes.
+pub fn page_size() -> Option<u64> {
+    #[cfg(unix)]
+    return Some(rustix::param::page_size() as u64);
+    #[cfg(not(unix))]
+    None
+}
+
 /// The bytes that this process could still take: the least of what the machine and each of its
 /// control groups have free.
 pub fn available() -> Option<u64> {

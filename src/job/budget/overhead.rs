@@ -28,6 +28,13 @@ const PROCESS: u64 = 1280 * KIB;
 const THREAD: u64 = 48 * KIB;
 /// A thread's stack and records in the kernel, and the page tables of its mappings.
 const THREAD_IN_KERNEL: u64 = 40 * KIB;
+/// The figures above are for pages of this size. Arm systems also have 16 and 64 KiB.
+const SMALL_PAGE: u64 = 4 * KIB;
+/// Each may end in a page that is partly used: the data of the binary and of four libraries, the
+/// heap, the stack, the arena and the larger buffers.
+const PROCESS_MAPPINGS: u64 = 32;
+/// Its stack, the storage above that, and its allocator arena.
+const THREAD_MAPPINGS: u64 = 3;
 /// An op, its layer's name and report, and the holes that planning leaves in the heap.
 const HELD_BY_NODE: u64 = 1024;
 /// Its name, its home and that home's checksum.
@@ -58,9 +65,11 @@ impl Overhead {
         let assumed = Needs::arrays(diet.columns);
         let main = diet.main.map_or(assumed, |data| data.needs);
         let needs = [main, diet.validation.map(|data| data.needs).unwrap_or_default()];
+        let page_excess = memory::page_size().map_or(0, |page| page.saturating_sub(SMALL_PAGE));
         // The model's share includes the files that loading and saving read.
         let held = code
             + PROCESS
+            + PROCESS_MAPPINGS * page_excess
             + resources.reserved.min(UNLIMITED)
             + blueprint.network.onnx.heap_bytes()
             + description_bytes(blueprint)
@@ -72,11 +81,12 @@ impl Overhead {
         let checking = size_of::<f32>() as u64 * diet.checked_floats as u64;
         // The caller's thread is one of the workers, and another moves data.
         let started_threads = job.threads as u64;
+        let thread = THREAD + THREAD_MAPPINGS * page_excess;
         Self {
             planning: held + trials.max(search + 2 * table_bytes(blueprint)),
             // The plan's instructions are held meanwhile, and are far smaller than its tables were.
             preparing: held + decoding.fold(checking, u64::max) + search / 3,
-            running: held + blueprint.buffers + started_threads * THREAD,
+            running: held + blueprint.buffers + started_threads * thread,
             files: OPEN_FILE * (u64::from(job.swap) + 1),
             // Arrays never get more room than was assumed, so they get the plan that was shown.
             spare: started_threads * THREAD_IN_KERNEL

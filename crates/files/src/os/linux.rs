@@ -26,8 +26,11 @@ const PAGE_BYTES: u64 = 64 << 10;
 pub fn enable_direct(file: &File, writable: bool) -> Option<(Alignment, Buffer)> {
     let kind = fs::fstatfs(file).ok()?.f_type as u32;
     let reported = reported_alignment(file);
+    // A page always suffices, but one of 64 KiB is more than buffers allow and than disks need.
+    // Btrfs may need it, and would cache what is less aligned without saying so.
     let page = rustix::param::page_size();
-    let alignment = reported.unwrap_or(Alignment { block: page, address: page });
+    let guess = if kind == BTRFS { page } else { page.min(MAX_ALIGNMENT) };
+    let alignment = reported.unwrap_or(Alignment { block: guess, address: guess });
     // An alignment of zero is how the kernel says that this file has no direct I/O.
     let usable = |bytes: usize| bytes.is_power_of_two() && bytes <= MAX_ALIGNMENT;
     if matches!(kind, TMPFS | RAMFS) || !usable(alignment.block) || !usable(alignment.address) {
