@@ -4,6 +4,8 @@ mod budget;
 mod caching;
 mod errors;
 mod images;
+mod onnx;
+mod oversized;
 mod planning;
 mod profiling;
 mod resuming;

@@ -1,7 +1,7 @@
 //! What the planner promises, and how a run fails.
 
 use tightfit_files::Access;
-use tightfit_planner::{Job, check};
+use tightfit_planner::{Device, Job, Plan, check};
 use tightfit_program::{Action, Phase, Space};
 use tightfit_runtime::Batch;
 
@@ -31,6 +31,56 @@ fn every_budget_from_the_smallest_up_is_met() {
             check(&job, &plan).unwrap();
             assert!(plan.bytes() <= budget);
         }
+    }
+}
+
+/// The work that the first program repeats, for each row.
+fn recomputed_work(plan: &Plan) -> u64 {
+    let program = &plan.programs[0];
+    let repeated = program.code.iter().filter(|instruction| instruction.phase == Phase::Recompute);
+    let work = repeated.map(|instruction| match instruction.action {
+        Action::Compute { op, .. } => program.ops[op as usize].kernel().work(),
+        _ => 0,
+    });
+    work.sum()
+}
+
+fn with_disk(job: Job, speed: f64) -> Job {
+    let device =
+        Device { read_bytes_per_second: speed, write_bytes_per_second: speed, ..job.device };
+    Job { device, ..job }
+}
+
+/// A budget that is too small to do without the disk.
+fn needing_swap(job: Job) -> u64 {
+    job.smallest().bytes().midpoint(Job { swap: false, ..job }.smallest().bytes())
+}
+
+#[test]
+fn a_slow_disk_is_written_less_at_the_price_of_recomputing() {
+    for seed in [1, 4, 8] {
+        let network = Network::random(seed);
+        let job = Job { batch: 64, ..network.job() };
+        let budget = needing_swap(job);
+        let [slow, fast] = [10e6, 100e9].map(|speed| with_disk(job, speed).plan(budget));
+        let written = [&slow, &fast].map(|plan| plan.reports[0].written_bytes);
+        let recomputed = [&slow, &fast].map(recomputed_work);
+        assert!(2 * written[0] < written[1], "seed {seed} writes {written:?}");
+        assert!(recomputed[0] > 2 * recomputed[1], "seed {seed} recomputes {recomputed:?}");
+    }
+}
+
+#[test]
+fn a_limit_on_writes_is_met() {
+    for seed in [1, 2, 5] {
+        let network = Network::random(seed);
+        let job = with_disk(Job { batch: 64, ..network.job() }, 100e9);
+        let budget = needing_swap(job);
+        let limit = job.plan(budget).reports[0].written_bytes * 3 / 4;
+        let plan = Job { write_limit: Some(limit), ..job }.plan(budget);
+        let written = plan.reports[0].written_bytes;
+        assert!(plan.bytes() <= budget, "seed {seed}");
+        assert!((1..=limit).contains(&written), "seed {seed} writes {written} of {limit}");
     }
 }
 
