@@ -55,7 +55,12 @@ impl Duty {
             if wear.is_within(resources) || wear.run.is_some_and(|run| run.swap_bytes == 0) {
                 return (plan, wear);
             }
-            let next = self.allowance(plan.reports[0].written_bytes, &wear, resources);
+            let written = plan.reports[0].written_bytes;
+            // The planner misses an allowance only with the plan that writes least.
+            if allowance.is_some_and(|allowance| written > allowance) {
+                return (plan, wear);
+            }
+            let next = self.allowance(written, &wear, resources);
             if next == 0 || allowance.is_some_and(|last| next >= last) {
                 break;
             }

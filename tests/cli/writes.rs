@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::onnx::Chain;
 use crate::workspace::Workspace;
 
 const JOB: &str = "model.onnx --data data.npz --val data.npz";
@@ -72,6 +73,37 @@ fn a_limit_is_met_by_another_plan_with_the_same_bits() {
     let by_run = format!("--memory {memory} --write-limit {}", run - step / 2);
     assert!(total(&plan(&by_run)) <= run - step / 2);
     assert!(workspace.train("limited", &format!("{job} {by_run}")) == workspace.train("free", job));
+}
+
+#[test]
+fn a_deep_network_does_without_a_very_slow_disk() {
+    let workspace = Workspace::new();
+    // To recompute all that is cheaper than loading would outgrow the bound on a schedule.
+    let layer =
+        |chain: Chain, index| chain.conv(&format!("conv{index}"), [8, 8, 3, 3]).normalize(8).relu();
+    let model = (0..24).fold(Chain::new(&[1, 8, 64, 64]), layer);
+    fs::write(workspace.path("model.onnx"), model.finish()).unwrap();
+    let job =
+        "plan model.onnx --loss mse --batch 64 --batch-norm train --threads 1 --disk-speed 1MB/s";
+    let minimum = workspace.json(job)["minimum_bytes"].as_u64().unwrap();
+    for extra in [12 << 20, 16 << 20] {
+        let plan = workspace.json(&format!("{job} --memory {}", minimum + extra));
+        assert_eq!(plan["written_bytes"], 0, "{extra} bytes over the minimum");
+    }
+}
+
+#[test]
+fn the_budget_covers_the_longer_search_that_a_limit_takes() {
+    let workspace = Workspace::new();
+    // Its tensors are so small that planning sets the minimum.
+    let layer = |chain: Chain, index| chain.conv(&format!("conv{index}"), [4, 4, 3, 3]).relu();
+    let model = (0..150).fold(Chain::new(&[1, 4, 8, 8]), layer);
+    fs::write(workspace.path("model.onnx"), model.finish()).unwrap();
+    let minimum = |flags: &str| {
+        let plan = workspace.json(&format!("plan model.onnx --loss mse {DEVICE} {flags}"));
+        plan["minimum_bytes"].as_u64().unwrap()
+    };
+    assert!(minimum("--write-limit 1GB/step") > minimum("") + (1 << 20));
 }
 
 #[test]

@@ -10,7 +10,8 @@ use crate::layout::Layout;
 use crate::problem::Problem;
 use crate::relief::Leaning;
 use crate::report::Report;
-use crate::stage::{self, Limits};
+use crate::schedule::Schedule;
+use crate::stage::{self, Limits, Stage};
 
 /// Stages are tried with these fractions of the budget, as shifts, and then with one node each.
 const STAGE_SHARES: [u32; 6] = [0, 1, 2, 3, 4, 6];
@@ -18,6 +19,9 @@ const STAGE_SHARES: [u32; 6] = [0, 1, 2, 3, 4, 6];
 const USUAL_LOOKAHEAD: u32 = 2;
 /// A draft that costs this much more than the best may still win once both are polished.
 const RIVAL: f64 = 1.3;
+/// Where transfers are dear, recomputation can fill a schedule before its best uses come up. Such
+/// a draft is made again, with computing this many times dearer.
+const RESTRAINTS: [f64; 3] = [1.0, 8.0, 64.0];
 /// How many drafts share the effort of each round of polishing.
 const ROUNDS: [usize; 2] = [3, 1];
 /// The most effort for polishing. It takes a few tenths of a second on a desktop.
@@ -39,6 +43,8 @@ pub(crate) struct Solution {
     pub report: Report,
     pub on_disk: Vec<bool>,
     pub resident_bytes: u64,
+    /// Whether its schedule has no room for more recomputation.
+    is_long: bool,
 }
 
 impl Solution {
@@ -53,6 +59,7 @@ impl Solution {
             program,
             on_disk: cuts.on_disk.clone(),
             resident_bytes: schedule.resident_bytes,
+            is_long: schedule.is_long(),
         }
     }
 
@@ -93,30 +100,29 @@ impl<'a> Goal<'a> {
                 break;
             }
             self.wear *= WEAR_STEP;
-            let dearer = self.solve(on_disk);
-            best = dearer.filter(|dearer| written(dearer) < written(&best)).unwrap_or(best);
+            match self.solve(on_disk) {
+                Some(dearer) if written(&dearer) < written(&best) => best = dearer,
+                Some(dearer) if !dearer.is_long => {}
+                // Dearer writes would only fill the schedule sooner.
+                _ => break,
+            }
         }
         Some(best)
     }
 
     /// Drafts every staging, polishes the most promising, and packs the best that can be packed.
     pub(crate) fn solve(&self, on_disk: &[bool]) -> Option<Solution> {
-        let Self { problem, budget, wear, room_for_others, effort } = *self;
+        let Self { problem, budget, effort, .. } = *self;
         let narrowest = narrowest(problem);
         let limits = STAGE_SHARES.iter().map(|share| budget >> share).chain([0]);
         let limits = limits.map(|stage| Limits { stage, node: stage.max(narrowest) });
         let mut stagings: Vec<_> = limits.map(|limits| stage::cut(problem, limits)).collect();
         stagings.dedup();
 
-        let (lookahead, leaning) =
-            (problem.job.lookahead.unwrap_or(USUAL_LOOKAHEAD), Leaning::USUAL);
         let (cap, mut drafts) = (budget - budget / HOLES, Vec::<Draft>::new());
         for stages in &stagings {
             let best = drafts.iter().map(|draft| draft.cost).fold(f64::INFINITY, f64::min);
-            let attempt = Attempt { problem, stages, lookahead, wear, leaning, room_for_others };
-            let mut cuts = Cuts::none(&attempt, on_disk.to_vec());
-            let cost = attempt.fit(&mut cuts, cap, best * RIVAL);
-            drafts.extend(cost.map(|cost| Draft { attempt, cuts, cost }));
+            drafts.extend(self.draft(stages, on_disk, cap, best * RIVAL));
         }
         let by_cost = |a: &Draft, b: &Draft| a.cost.total_cmp(&b.cost);
         for rivals in ROUNDS.map(|rivals| rivals.min(drafts.len())) {
@@ -127,6 +133,31 @@ impl<'a> Goal<'a> {
         }
         drafts.sort_by(by_cost);
         drafts.into_iter().find_map(|draft| draft.pack(budget, cap, effort / 16))
+    }
+
+    /// Cuts that bring one staging within `cap`, unless they cost more than `to_beat`.
+    fn draft<'s>(
+        &'s self,
+        stages: &'s [Stage],
+        on_disk: &[bool],
+        cap: u64,
+        to_beat: f64,
+    ) -> Option<Draft<'s>> {
+        let Self { problem, wear, room_for_others, .. } = *self;
+        let lookahead = problem.job.lookahead.unwrap_or(USUAL_LOOKAHEAD);
+        let mut best: Option<Draft> = None;
+        for restraint in RESTRAINTS {
+            let leaning = Leaning { compute: restraint * Leaning::USUAL.compute, ..Leaning::USUAL };
+            let attempt = Attempt { problem, stages, lookahead, wear, leaning, room_for_others };
+            let mut cuts = Cuts::none(&attempt, on_disk.to_vec());
+            let cost = attempt.fit(&mut cuts, cap, best.as_ref().map_or(to_beat, |best| best.cost));
+            let is_long = Schedule::new(problem, stages, &cuts).is_long();
+            best = cost.map(|cost| Draft { attempt, cuts, cost }).or(best);
+            if !(is_long && problem.job.swap) {
+                break;
+            }
+        }
+        best
     }
 }
 

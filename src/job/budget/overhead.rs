@@ -75,7 +75,9 @@ impl Overhead {
             + description_bytes(blueprint)
             + needs.iter().map(|needs| needs.running).sum::<u64>();
 
-        let search = job.heap_bytes();
+        // Sparing the disk takes longer schedules, whatever the figure is.
+        let write_limit = resources.write_limit.or(resources.step_write_limit);
+        let search = Job { write_limit, ..*job }.heap_bytes();
         let trials = if resources.measure_speeds { speeds::memory_bytes() } else { 0 };
         let decoding = needs.iter().map(|needs| needs.preparing - needs.running);
         let checking = size_of::<f32>() as u64 * diet.checked_floats as u64;

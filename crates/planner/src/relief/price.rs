@@ -61,10 +61,8 @@ impl Chooser<'_> {
 
     fn replay(&self, want: Want, trail: &mut Trail, limit: f64) -> Option<f64> {
         let (schedule, problem, stage) = (self.schedule, self.schedule.problem, want.stage);
-        // Near the bound on a schedule's size, whatever can be loaded is.
-        let is_long = schedule.operands.len() > problem.max_operands / 3 * 2;
         let too_deep = want.depth >= self.cuts.manners[stage as usize].depth;
-        if too_deep || (is_long && problem.is_loadable(want.value)) {
+        if too_deep || (schedule.is_long() && problem.is_loadable(want.value)) {
             return None;
         }
         let node = schedule.replayable(want.value, stage)?;

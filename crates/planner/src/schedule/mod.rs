@@ -134,6 +134,11 @@ impl<'a> Schedule<'a> {
         schedule
     }
 
+    /// Whether it is near the bound on its size. From then on, whatever can be loaded is.
+    pub(crate) fn is_long(&self) -> bool {
+        self.operands.len() > self.problem.max_operands / 3 * 2
+    }
+
     pub(crate) fn calls_of(&self, stage: u32) -> Range<usize> {
         self.starts[stage as usize]..self.starts[stage as usize + 1]
     }
@@ -197,7 +202,10 @@ impl<'a> Schedule<'a> {
             );
         };
         let cut = cuts.between(id, self.stays[latest].last(), stage).filter(|_| !resident);
-        let replays = cut == Some(Return::Recompute) && depth < cuts.manners[stage as usize].depth;
+        // A schedule that is over its bound will be given up, and must not take memory meanwhile.
+        let replays = cut == Some(Return::Recompute)
+            && depth < cuts.manners[stage as usize].depth
+            && self.operands.len() <= self.problem.max_operands;
         match (cut, replays.then(|| self.replayable(id, stage)).flatten()) {
             (_, Some(node)) => self.call(node, stage, cuts, depth + 1),
             (Some(_), _) if self.problem.is_loadable(id) => {
