@@ -99,7 +99,7 @@ fn the_plan_adds_up() {
     }
     let inference = workspace.json("plan model.onnx --batch 128 --threads 2 --inference");
     assert!(bytes(&inference, "peak_bytes") < bytes(&roomy, "peak_bytes") / 2);
-    let table = workspace.text("plan model.onnx --batch 128 --threads 2 --memory 32MiB");
+    let table = workspace.text("plan model.onnx --batch 128 --threads 2 --memory 24MiB");
     assert!(
         ["swapped", "recomputed", "bwd peak", "a checkpoint", "9.weight"]
             .iter()
