@@ -24,6 +24,7 @@ mod mask;
 mod max_pool;
 mod moments;
 mod peak;
+mod prefetch;
 mod reduction;
 mod resample;
 mod share;

@@ -38,6 +38,8 @@ const SHARED_BYTE: f64 = 13.0;
 const CACHE_BYTES: u64 = 2 << 20;
 /// The work of a byte that comes from memory, whose bandwidth all workers share.
 const UNCACHED_BYTE: f64 = 4.0;
+/// The work of a byte of a large value that waits between stages. No size of tile spares it.
+const COLD_BYTE: f64 = 3.0;
 /// The work of a byte that moves to or from a file: its checksum, and the system's share.
 const MOVED_BYTE: f64 = 4.0;
 
@@ -57,6 +59,13 @@ impl Effort {
         let divided = (self.work + self.shared_bytes as f64 * SHARED_BYTE) / job.threads as f64;
         CALL_SECONDS + (divided + uncached as f64 * UNCACHED_BYTE) / job.device.work_per_second
     }
+}
+
+/// Touching `bytes` of a value whose `whole_bytes` stay in memory from stage to stage.
+pub(crate) fn cold_seconds(job: &Job, bytes: u64, whole_bytes: u64) -> f64 {
+    let is_cold = whole_bytes > CACHE_BYTES * job.threads as u64;
+    let work = if is_cold { bytes as f64 * COLD_BYTE } else { 0.0 };
+    work / job.threads as f64 / job.device.work_per_second
 }
 
 /// Running a node on the whole batch.

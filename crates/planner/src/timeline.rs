@@ -2,10 +2,13 @@
 
 use std::convert::Infallible;
 
-use tightfit_program::{Compute, Machine, Move, Program, Space};
+use tightfit_program::{Addressing, Compute, Machine, Move, Program, Space, Span};
 
-use crate::cost::{Effort, Traffic};
+use crate::cost::{Effort, Traffic, cold_seconds};
 use crate::problem::Problem;
+
+/// How many of the latest tiles of whole values are taken to be in the cache.
+const RECENT: usize = 4;
 
 /// Something that a program does, and when it would.
 #[derive(Clone, Debug)]
@@ -32,6 +35,7 @@ struct Clocks<'a> {
     observe: &'a mut dyn FnMut(Event),
     workers: f64,
     queue: f64,
+    recent: [Option<Span>; RECENT],
     /// What transfers will take from the next computation.
     stolen: f64,
     /// The transfer, tile and time of arrival of each move that has not been waited for.
@@ -45,7 +49,15 @@ pub(crate) fn simulate(
     observe: &mut dyn FnMut(Event),
 ) -> f64 {
     let pending = Vec::new();
-    let mut clocks = Clocks { problem, observe, workers: 0.0, queue: 0.0, stolen: 0.0, pending };
+    let mut clocks = Clocks {
+        problem,
+        observe,
+        workers: 0.0,
+        queue: 0.0,
+        recent: [None; RECENT],
+        stolen: 0.0,
+        pending,
+    };
     let Ok(()) = program.run(program.batch, &mut clocks);
     clocks.workers
 }
@@ -61,13 +73,20 @@ impl Machine for Clocks<'_> {
             piece.map_or(1.0, |(piece, all)| piece.units.len() as f64 / f64::from(all.units));
         let work = work[index] as f64 * f64::from(compute.tile.rows) * part;
         let (mut effort, batched) = (Effort { work, ..Effort::default() }, graph.is_batched(node));
+        let start = self.workers;
         for (id, place) in node.operands().zip(compute.inputs.iter().chain(compute.outputs)) {
+            let span = place.span(compute.tile);
             match batched && !graph.value(id).batched {
-                true => effort.shared_bytes += place.span(compute.tile).bytes(),
-                false => effort.own_bytes += place.span(compute.tile).bytes(),
+                true => effort.shared_bytes += span.bytes(),
+                false => effort.own_bytes += span.bytes(),
+            }
+            let is_recent = self.recent.iter().flatten().any(|recent| recent.overlaps(&span));
+            if place.addressing == Addressing::Batch && !is_recent {
+                self.workers += cold_seconds(job, span.bytes(), self.problem.whole_bytes(id));
+                self.recent.rotate_right(1);
+                self.recent[0] = Some(span);
             }
         }
-        let start = self.workers;
         self.workers += effort.seconds(job) + std::mem::take(&mut self.stolen);
         (self.observe)(Event { activity: Activity::Compute(compute), start, end: self.workers });
         Ok(())

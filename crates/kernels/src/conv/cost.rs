@@ -36,16 +36,20 @@ pub(super) fn work(conv: &Conv, is_winograd: bool) -> u64 {
     (vectors * MAX_LANES) as u64 * terms as u64 * halves / 2 + IMAGE_FLOAT * floats as u64
 }
 
+/// The work of a call on `rows` rows.
+pub(super) fn of_call(portion: &Portion, rows: usize) -> u64 {
+    let Portion { conv, filters, is_winograd } = portion;
+    let row = work(conv, *is_winograd) / conv.output_channels as u64 * filters.len() as u64;
+    rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64
+}
+
 /// Who should run `rows` rows, and in about how many tasks. One task stays on the calling thread.
 pub(super) fn share_out<'a>(
     portion: &Portion,
     rows: usize,
     workers: &'a dyn Workers,
 ) -> (&'a dyn Workers, usize) {
-    let Portion { conv, filters, is_winograd } = portion;
-    let row = work(conv, *is_winograd) / conv.output_channels as u64 * filters.len() as u64;
-    let total = rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64;
-    match task_count(workers, total, usize::MAX) {
+    match task_count(workers, of_call(portion, rows), usize::MAX) {
         1 => (&Serial, 1),
         tasks => (workers, tasks),
     }

@@ -79,6 +79,10 @@ impl<S: Simd> Finisher<'_, S> {
 #[inline(always)]
 pub(super) fn clamped<S: Simd>(simd: S, sum: S::f32s, [low, high]: [f32; 2]) -> S::f32s {
     let (low, high) = (S::f32s::splat(simd, low), S::f32s::splat(simd, high));
+    if cfg!(target_arch = "x86_64") {
+        // There, these give their second operand if it is NaN or a tie, as the selections do.
+        return high.min(low.max(sum));
+    }
     let raised = sum.simd_lt(low).select(low, sum);
     raised.simd_gt(high).select(high, raised)
 }

@@ -12,6 +12,7 @@ use super::pack::WeightBlock;
 use super::portion::Portion;
 use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::{Span, even_size};
+use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, cost};
 use crate::Call;
@@ -25,6 +26,8 @@ const CHUNK_TERMS: usize = 1152;
 const CHUNK_WEIGHTS: usize = 640 << 10;
 /// Floats of packed weights, which should stay in the second-level cache beside the images.
 const PACKED_FLOATS: usize = CHUNK_TERMS * MAX_PANEL;
+/// Floats of the result that should stay in that cache too.
+const SLICE_FLOATS: usize = 32 << 10;
 /// Pixels that a task needs to make packing its weights cheap in comparison.
 const MIN_PART_PIXELS: usize = 256;
 
@@ -80,6 +83,10 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
     let columns = even_size(channels.reach(), wanted.min(limit), panel);
     let blocks = channels.blocks(columns);
     let parts = tasks.div_ceil(blocks).min(max_parts.max(workers.count().div_ceil(blocks)));
+    // The phases of a stride interleave, so each slice must stay in the cache until the last.
+    let has_phases = conv.pass == Pass::InputGradient && window.stride != [1; 2];
+    let slices =
+        if has_phases { (pixels / parts * columns).div_ceil(SLICE_FLOATS).max(1) } else { 1 };
 
     let pass = ImagePass {
         conv,
@@ -92,19 +99,56 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
         result_size,
         finish,
         parts,
+        slices,
     };
-    let weights = call.inputs[1];
+    let (weights, blocking) =
+        (call.inputs[1], Blocking { portion, channels, columns, depth, width: panel });
     for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
         let packed = aligned(scratch, scratch.len() - MAX_LANES);
-        for first in portion.depth().step_by(depth) {
-            let depth = first..channels.depth.min(first + depth);
-            let columns = channels.block(columns, task % blocks);
-            let block = WeightBlock { portion, columns, depth, width: panel };
+        for (block, next) in blocking.chunks(task % blocks, weights) {
             block.pack(pass.level, weights, packed);
+            let upcoming = Upcoming::new([next, Region::NONE]);
             // SAFETY: each task has its own pair of columns and part.
-            unsafe { pass.run_block(&block, packed, task / blocks) };
+            unsafe { pass.run_block(&block, packed, &upcoming, task / blocks) };
         }
     });
+}
+
+/// How the weights of a call are cut into blocks of columns, and those into chunks.
+pub(super) struct Blocking<'a> {
+    pub portion: &'a Portion,
+    pub channels: Channels,
+    pub columns: usize,
+    pub depth: usize,
+    /// See [`WeightBlock::width`].
+    pub width: usize,
+}
+
+impl Blocking<'_> {
+    /// The chunks of a block, each with the weights that its worker is likely to need next.
+    pub fn chunks(
+        &self,
+        block: usize,
+        weights: &[f32],
+    ) -> impl Iterator<Item = (WeightBlock<'_>, Region)> {
+        let Self { portion, ref channels, columns, depth, width } = *self;
+        let chunk = move |block, first: usize| WeightBlock {
+            portion,
+            columns: channels.block(columns, block),
+            depth: first..channels.depth.min(first + depth),
+            width,
+        };
+        let all = portion.depth();
+        all.clone().step_by(depth).map(move |first| {
+            let next = match first + depth < all.end {
+                true => Some(chunk(block, first + depth)),
+                false => {
+                    (block + 1 < channels.blocks(columns)).then(|| chunk(block + 1, all.start))
+                }
+            };
+            (chunk(block, first), next.map_or(Region::NONE, |next| next.region(weights)))
+        })
+    }
 }
 
 struct ImagePass<'a> {
@@ -118,6 +162,8 @@ struct ImagePass<'a> {
     result_size: [usize; 2],
     finish: Finish<'a>,
     parts: usize,
+    /// How many slices a part is computed in.
+    slices: usize,
 }
 
 impl ImagePass<'_> {
@@ -125,14 +171,22 @@ impl ImagePass<'_> {
     ///
     /// # Safety
     /// Nothing else may work on the same columns and part meanwhile.
-    unsafe fn run_block(&self, block: &WeightBlock<'_>, packed: &[f32], part: usize) {
-        self.for_each_span(0, &mut |down| {
-            self.for_each_span(1, &mut |across| {
-                let product = self.product(block, packed, down, across);
-                // SAFETY: spans do not overlap, nor do the parts of one.
-                unsafe { product.run(self.level, part, self.parts) };
+    unsafe fn run_block(
+        &self,
+        block: &WeightBlock<'_>,
+        packed: &[f32],
+        upcoming: &Upcoming,
+        part: usize,
+    ) {
+        for slice in part * self.slices..(part + 1) * self.slices {
+            self.for_each_span(0, &mut |down| {
+                self.for_each_span(1, &mut |across| {
+                    let product = self.product(block, packed, upcoming, down, across);
+                    // SAFETY: spans do not overlap, nor do the slices of one.
+                    unsafe { product.run(self.level, slice, self.parts * self.slices) };
+                });
             });
-        });
+        }
     }
 
     fn for_each_span(&self, axis: usize, visit: &mut dyn FnMut(Span)) {
@@ -147,6 +201,7 @@ impl ImagePass<'_> {
         &'a self,
         block: &WeightBlock<'_>,
         packed: &'a [f32],
+        upcoming: &'a Upcoming,
         down: Span,
         across: Span,
     ) -> Product<'a> {
@@ -185,7 +240,7 @@ impl ImagePass<'_> {
             columns: block.columns.len(),
             rows: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
             terms: Nest::new([taps(down, 1), taps(across, 2), chunk]),
-            upcoming: None,
+            upcoming,
             accumulate: if depth.start == 0 {
                 Accumulate::Overwrite
             } else {

@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::span::{even_size, pieces};
+use super::span::even_size;
 use super::winograd::TILE;
 use super::winograd::weight_pass::LEAF_TILES;
 use super::{Conv, winograd};
@@ -34,7 +34,7 @@ impl Leaf {
     }
 }
 
-/// The leaves of an image.
+/// The leaves of some images.
 pub(super) struct Leaves {
     /// The height and width of all but the last.
     pub size: [usize; 2],
@@ -45,9 +45,15 @@ pub(super) struct Leaves {
     pub by_output: bool,
     /// Along each axis, from the start of the first to past the start of the last.
     starts: [Range<usize>; 2],
+    images: usize,
+    /// The size of an image, or of what a piece is given of it.
+    extent: [usize; 2],
+    /// Images in a leaf.
+    together: usize,
 }
 
 impl Leaves {
+    /// Those of one image.
     pub fn new(conv: &Conv) -> Self {
         let [height, width] = conv.window.output;
         let by_output = conv.input_channels == conv.groups && conv.window.taps() > 1;
@@ -60,6 +66,9 @@ impl Leaves {
             chained: height * width <= CHAIN_PIXELS && !by_output && side == 1,
             by_output,
             starts: [0..height, 0..width],
+            images: 1,
+            extent: [height, width],
+            together: 1,
         }
     }
 
@@ -70,26 +79,29 @@ impl Leaves {
         self
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.starts.iter().any(Range::is_empty)
+    /// The same in each of `images` images of `extent`.
+    pub fn in_images(self, images: usize, extent: [usize; 2]) -> Self {
+        let fit = if self.chained { LEAF_PIXELS / (extent[0] * extent[1]).max(1) } else { 1 };
+        Self { images, extent, together: even_size(images, fit, 1), ..self }
     }
 
-    /// Visits, in order, the leaves of `images` images of `extent`.
-    pub fn for_each(&self, images: usize, extent: [usize; 2], mut visit: impl FnMut(Leaf)) {
-        if self.is_empty() {
-            return;
-        }
-        let along = |axis: usize| {
-            let (starts, size) = (self.starts[axis].clone(), self.size[axis]);
-            starts.step_by(size).map(move |start| start..extent[axis].min(start + size))
+    pub fn count(&self) -> usize {
+        self.images.div_ceil(self.together) * self.along(0) * self.along(1)
+    }
+
+    /// One of them, by its place in the order of summation.
+    pub fn get(&self, index: usize) -> Leaf {
+        let (line, across) = (index / self.along(1), index % self.along(1));
+        let (image, down) = (line / self.along(0) * self.together, line % self.along(0));
+        let range = |axis: usize, place: usize| {
+            let start = self.starts[axis].start + place * self.size[axis];
+            start..self.extent[axis].min(start + self.size[axis])
         };
-        let together = if self.chained { LEAF_PIXELS / (extent[0] * extent[1]) } else { 1 };
-        for images in pieces(images, even_size(images, together, 1)) {
-            for down in along(0) {
-                for across in along(1) {
-                    visit(Leaf { images: images.clone(), down: down.clone(), across });
-                }
-            }
-        }
+        let images = image..self.images.min(image + self.together);
+        Leaf { images, down: range(0, down), across: range(1, across) }
+    }
+
+    fn along(&self, axis: usize) -> usize {
+        self.starts[axis].len().div_ceil(self.size[axis])
     }
 }

@@ -7,6 +7,7 @@
 //!
 //! Wide 3x3 convolutions take a shorter way, in `winograd`. The choice is by shape alone.
 
+mod by_leaf;
 mod channels;
 mod cost;
 mod finish;
@@ -14,10 +15,10 @@ mod image_pass;
 mod leaves;
 mod pack;
 mod portion;
-mod prefetch;
 mod product;
 mod span;
 mod tile;
+mod upcoming;
 mod vector;
 mod weight_pass;
 mod winograd;

@@ -7,12 +7,13 @@ use fearless_simd::prelude::*;
 
 use super::channels::MAX_PANEL;
 use super::portion::Portion;
-use super::prefetch::prefetch;
 use super::span::pieces;
+use super::upcoming::Region;
 use super::vector::{
     MAX_LANES, lanes, lanes_of, load, load_first, store, store_first, transposed, unrolled,
 };
 use super::{Conv, Pass};
+use crate::prefetch::prefetch;
 use crate::share::{Shared, with_simd};
 
 /// The shape of a packed matrix: `[panel, line, column of the panel]`.
@@ -98,6 +99,18 @@ pub(super) struct WeightBlock<'a> {
 impl WeightBlock<'_> {
     pub fn panels(&self) -> Panels {
         Panels { lines: self.portion.conv.window.taps() * self.depth.len(), width: self.width }
+    }
+
+    /// Where the block lies among `weights`. In the input gradient, groups are left out.
+    pub fn region(&self, weights: &[f32]) -> Region {
+        let (conv, columns, depth) = (&self.portion.conv, self.columns.len(), self.depth.len());
+        let (filters, channels) = match conv.pass {
+            Pass::InputGradient if conv.groups > 1 => return Region::NONE,
+            Pass::InputGradient => (depth, columns),
+            Pass::Forward | Pass::WeightGradient => (columns, depth),
+        };
+        let first = weights.as_ptr().wrapping_add(self.start(self.columns.start));
+        Region::new(first, channels * conv.window.taps(), filters, conv.filter_len())
     }
 
     /// Packs the block from the file layout.

@@ -6,8 +6,8 @@ use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
 use super::finish::Finish;
-use super::prefetch::Upcoming;
 use super::tile::{self, NARROW_ROWS, Rows, WIDE_ROWS};
+use super::upcoming::Upcoming;
 use super::vector::lanes;
 use crate::share::{Shared, with_simd};
 use crate::tasks::share_of;
@@ -110,7 +110,7 @@ pub(super) struct Product<'a> {
     pub rows: Nest,
     /// Steps through `source` and `panels`.
     pub terms: Nest,
-    pub upcoming: Option<&'a Upcoming>,
+    pub upcoming: &'a Upcoming,
     pub accumulate: Accumulate,
     pub finish: Finish<'a>,
 }

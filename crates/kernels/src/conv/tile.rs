@@ -6,9 +6,9 @@ use fearless_simd::prelude::*;
 
 use super::channels::{Fetch, max_vectors};
 use super::finish::clamped;
-use super::prefetch::{Upcoming, prefetch};
 use super::product::{Accumulate, Product};
 use super::vector::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
+use crate::prefetch::prefetch;
 
 /// Rows in a full tile of several vectors.
 pub(super) const WIDE_ROWS: usize = 6;
@@ -86,11 +86,14 @@ unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usiz
                         .min(lanes::<S>()),
                 };
                 // A second copy of the loops is worth its size only in the most common tiles.
-                let upcoming = product.upcoming.filter(|_| ROWS >= WIDE_ROWS && FETCH == BROADCAST);
+                let upcoming =
+                    Some(product.upcoming).filter(|_| ROWS >= WIDE_ROWS && FETCH == BROADCAST);
                 // SAFETY: the caller's promise.
                 unsafe {
                     let start = tile.start();
-                    let sums = match upcoming.and_then(Upcoming::take) {
+                    let sums = match upcoming
+                        .and_then(|upcoming| upcoming.take(product.terms.len()))
+                    {
                         Some(mut stream) => tile.sum::<FETCH>(panel, start, || stream.advance()),
                         None => tile.sum::<FETCH>(panel, start, || ()),
                     };

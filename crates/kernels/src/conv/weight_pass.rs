@@ -5,17 +5,20 @@
 
 use fearless_simd::Level;
 
+use super::by_leaf::{self, ByLeaf};
 use super::channels::{Channels, Fetch, MAX_PANEL};
 use super::finish::Finish;
 use super::leaves::{LEAF_PIXELS, Leaf, Leaves};
 use super::pack::{Panels, WeightBlock};
 use super::portion::{self, Portion};
-use super::prefetch::{Stripe, Upcoming};
 use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::Span;
+use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
 use super::{Conv, cost, winograd};
 use crate::lanes::aligned;
+use crate::lines::Lines;
+use crate::reduction::{Footprint, reduce};
 use crate::share::{Shared, for_each_task};
 use crate::{Axis, Call, Piece};
 
@@ -35,10 +38,11 @@ struct BlockSize {
 
 impl BlockSize {
     /// The largest, whose columns are whole panels on any level.
-    fn largest(conv: &Conv) -> Self {
+    fn largest(conv: &Conv, is_winograd: bool) -> Self {
         let (channels, taps) = (Channels::with_lanes(conv, MAX_LANES), conv.window.taps());
         let columns = channels.widest_panel(BLOCK_FLOATS / taps);
-        Self { columns, depth: channels.even_depth(BLOCK_FLOATS / columns / taps) }
+        let depth = if is_winograd { winograd::BLOCK } else { BLOCK_FLOATS / columns / taps };
+        Self { columns, depth: channels.even_depth(depth) }
     }
 
     fn blocks(&self, channels: &Channels) -> usize {
@@ -73,84 +77,134 @@ impl BlockSize {
 
 /// Floats of scratch for one worker: a block of `dw`, and what a leaf needs.
 pub(super) fn scratch(conv: &Conv) -> usize {
-    let BlockSize { columns, depth } = BlockSize::largest(conv);
-    let leaf = match winograd::suits(conv) {
-        true => winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns),
-        false => LEAF_PIXELS * columns,
+    let BlockSize { columns, depth } = BlockSize::largest(conv, winograd::suits(conv));
+    let leaf = match by_leaf(conv) {
+        Some(footprint) => footprint.floats(),
+        None if winograd::suits(conv) => {
+            winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns)
+        }
+        None => LEAF_PIXELS * columns,
     };
     depth * conv.window.taps() * columns + leaf + MAX_LANES
 }
 
+/// What each worker needs, if they take leaves instead of blocks.
+fn by_leaf(conv: &Conv) -> Option<Footprint> {
+    let BlockSize { columns, .. } = BlockSize::largest(conv, false);
+    let is_plain = conv.groups == 1 || conv.groups == conv.output_channels;
+    (Leaves::new(conv).by_output && is_plain && conv.output_channels <= columns)
+        .then(|| by_leaf::footprint(conv.window.taps() * columns, LEAF_PIXELS * columns))
+}
+
 /// Computes a portion of `whole`, whose shape sets the leaves.
 pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
-    let (mut leaves, mut starts_sum) = (Leaves::new(whole), call.first_row == 0);
+    let (conv, level, channels) = (&portion.conv, call.level, Channels::new(portion, call.level));
+    let mut leaves =
+        Leaves::new(whole).in_images(call.rows * conv.window.images, conv.window.output);
+    let mut starts_sum = call.first_row == 0;
     if let Some(Piece { axis: Axis::Lines, units }) = &call.piece {
-        let lines = portion::lines(whole).expect("the portion is made of them");
-        leaves =
-            leaves.starting_in(lines.axis, &(units.start * lines.unit..units.end * lines.unit));
+        let Lines { axis, unit, .. } = portion::lines(whole).expect("the portion is made of them");
+        leaves = leaves.starting_in(axis, &(units.start * unit..units.end * unit));
         starts_sum &= units.start == 0;
     }
-    if leaves.is_empty() && !starts_sum {
+    if leaves.count() == 0 && !starts_sum {
         return;
     }
-    let (conv, level, channels) = (&portion.conv, call.level, Channels::new(portion, call.level));
+    let (x, dy, dw) = (call.inputs[0], call.inputs[1], Shared::new(call.outputs[0]));
+    let pass = &WeightPass { portion, level, channels, leaves, x, dy, dw, starts_sum };
+    let largest = BlockSize::largest(conv, portion.is_winograd);
+    if let Some(footprint) = by_leaf(whole) {
+        let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
+            let job = ByLeaf { pass, block, footprint, sums: Shared::new(sums) };
+            reduce(&job, call.workers, cost::of_call(portion, call.rows), scratch);
+        };
+        // SAFETY: there is no other block.
+        return unsafe { pass.with_block(largest, 0, call.scratch, add) };
+    }
     let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
     let tasks = tasks.min(TASKS_PER_WORKER * workers.count());
-    let size = BlockSize::largest(conv).shrink(&channels, tasks, workers.count());
-    let chunks = channels.depth.div_ceil(size.depth);
-    let pass = WeightPass { conv, level, channels, leaves, x: call.inputs[0], dy: call.inputs[1] };
-    let (dw, images) = (Shared::new(call.outputs[0]), call.rows * conv.window.images);
+    let size = largest.shrink(&channels, tasks, workers.count());
     for_each_task(
         workers,
         size.blocks(&channels),
         call.scratch,
         scratch(whole),
         |task, scratch| {
-            let columns = channels.block(size.columns, task / chunks);
-            let first = task % chunks * size.depth;
-            let depth = first..channels.depth.min(first + size.depth);
-            let width = columns.len().next_multiple_of(channels.lanes);
-            let block = WeightBlock { portion, columns, depth, width };
-            let scratch = aligned(scratch, scratch.len() - MAX_LANES);
-            let (sums, scratch) = scratch.split_at_mut(block.panels().stride());
-            if starts_sum {
-                sums.fill(0.0);
-            } else {
-                // SAFETY: each task has its own block.
-                unsafe { block.pack_shared(level, dw, sums) };
-            }
-            pass.leaves.for_each(images, conv.window.output, |leaf| {
-                if portion.is_winograd {
-                    let factors = [pass.x, pass.dy];
-                    winograd::weight_pass::add_leaf(level, factors, &block, &leaf, sums, scratch);
-                } else {
-                    pass.add_leaf(&block, &leaf, sums, scratch);
+            let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
+                for leaf in (0..pass.leaves.count()).map(|index| pass.leaves.get(index)) {
+                    match portion.is_winograd {
+                        true => winograd::weight_pass::add_leaf(
+                            level,
+                            [x, dy],
+                            block,
+                            &leaf,
+                            sums,
+                            scratch,
+                        ),
+                        false => pass.add_leaf(block, &leaf, sums, scratch),
+                    }
                 }
-            });
+            };
             // SAFETY: each task has its own block.
-            unsafe { block.unpack(level, sums, dw) };
+            unsafe { pass.with_block(size, task, scratch, add) };
         },
     );
 }
 
-struct WeightPass<'a> {
-    conv: &'a Conv,
+pub(super) struct WeightPass<'a> {
+    portion: &'a Portion,
     level: Level,
     channels: Channels,
-    leaves: Leaves,
+    pub leaves: Leaves,
     x: &'a [f32],
     dy: &'a [f32],
+    dw: Shared<'a>,
+    /// Whether `dw` holds nothing yet.
+    starts_sum: bool,
 }
 
 impl WeightPass<'_> {
-    fn add_leaf(
+    /// Packs a block of `dw`, lets `add(block, sums, scratch)` add to it, and writes it back.
+    ///
+    /// # Safety
+    /// Nothing else may use that block meanwhile.
+    unsafe fn with_block(
+        &self,
+        size: BlockSize,
+        index: usize,
+        scratch: &mut [f32],
+        add: impl FnOnce(&WeightBlock<'_>, &mut [f32], &mut [f32]),
+    ) {
+        let Self { portion, level, ref channels, dw, .. } = *self;
+        let chunks = channels.depth.div_ceil(size.depth);
+        let columns = channels.block(size.columns, index / chunks);
+        let first = index % chunks * size.depth;
+        let depth = first..channels.depth.min(first + size.depth);
+        let width = columns.len().next_multiple_of(channels.lanes);
+        let block = WeightBlock { portion, columns, depth, width };
+        let scratch = aligned(scratch, scratch.len() - MAX_LANES);
+        let (sums, scratch) = scratch.split_at_mut(block.panels().stride());
+        if self.starts_sum {
+            sums.fill(0.0);
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { block.pack_shared(level, dw, sums) };
+        }
+        add(&block, sums, scratch);
+        // SAFETY: the caller's promise.
+        unsafe { block.unpack(level, sums, dw) };
+    }
+
+    /// Adds a leaf's terms to `sums`, the direct way.
+    pub fn add_leaf(
         &self,
         block: &WeightBlock<'_>,
         leaf: &Leaf,
         sums: &mut [f32],
         scratch: &mut [f32],
     ) {
-        let (window, channels, columns) = (&self.conv.window, &self.channels, block.columns.len());
+        let (window, channels, columns) =
+            (&self.portion.conv.window, &self.channels, block.columns.len());
         let (dy, dy_strides) = self.panels(block, leaf, scratch);
         let x = strides(window.input, channels.sources());
         let panel = strides([leaf.down.len(), leaf.across.len()], dy_strides.line);
@@ -186,7 +240,7 @@ impl WeightPass<'_> {
                     columns: if channels.fetch == Fetch::Broadcast { block.width } else { columns },
                     rows: Nest::new([taps(down, 1), taps(across, 2), chunk]),
                     terms: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
-                    upcoming: Some(&upcoming),
+                    upcoming: &upcoming,
                     accumulate,
                     finish: Finish::default(),
                 };
@@ -198,10 +252,10 @@ impl WeightPass<'_> {
 
     /// The block's part of `dy` in the next leaf, and roughly its part of `x`.
     fn upcoming(&self, block: &WeightBlock<'_>, leaf: &Leaf) -> Upcoming {
-        let (window, channels) = (&self.conv.window, &self.channels);
+        let (window, channels) = (&self.portion.conv.window, &self.channels);
         let next = leaf.first_pixel(window) + leaf.pixels();
-        let stripe = |image, step: usize, first: usize, len: usize| {
-            Stripe::new(image, next * step + first..next * step + first + len, step)
+        let stripe = |image: &[f32], step: usize, first: usize, len: usize| {
+            Region::new(image.as_ptr().wrapping_add(next * step + first), len, leaf.pixels(), step)
         };
         let x_step = channels.sources() * window.stride[0] * window.stride[1];
         Upcoming::new([
@@ -224,10 +278,11 @@ impl WeightPass<'_> {
     ) -> (&'a [f32], PanelStrides) {
         let (channels, columns) = (&self.channels, block.columns.len());
         let pixel = channels.columns();
-        let dy = &self.dy[leaf.first_pixel(&self.conv.window) * pixel + block.columns.start..];
+        let dy =
+            &self.dy[leaf.first_pixel(&self.portion.conv.window) * pixel + block.columns.start..];
         // A copy pays when pixels lie so far apart that they crowd the same sets of the caches,
         // and each is used by many rows.
-        let rows = self.conv.window.taps() * block.depth.len();
+        let rows = self.portion.conv.window.taps() * block.depth.len();
         if columns == block.width && (pixel <= 2 * MAX_PANEL || rows <= FEW_ROWS) {
             return (dy, PanelStrides { line: pixel, panel: channels.panel() });
         }

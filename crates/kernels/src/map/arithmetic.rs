@@ -4,6 +4,7 @@ use fearless_simd::{Level, f32x16, prelude::*};
 
 use super::{Binary, Map, Step, Unary, math};
 use crate::lanes::{LANES, clamp, maximum, minimum};
+use crate::prefetch::prefetch;
 use crate::share::with_simd;
 
 /// The values of a step: a run of floats, or one vector that stands for all of them.
@@ -35,6 +36,8 @@ impl Operand {
 pub(super) struct Target {
     pub(super) start: *mut f32,
     pub(super) len: usize,
+    /// As many floats from here on are prefetched meanwhile. They need not exist.
+    pub(super) upcoming: *const f32,
 }
 
 /// Computes `step`, which is a constant or reads only other steps.
@@ -78,6 +81,7 @@ impl<S: Simd> Sweep<'_, S> {
                     let lanes = unsafe { start.add(at & mask).cast::<[f32; LANES]>().read() };
                     *argument = f32x16::load_array(self.simd, lanes);
                 }
+                prefetch(self.target.upcoming.wrapping_add(at));
                 let lanes = function(arguments).to_array();
                 // SAFETY: as above.
                 unsafe { self.target.start.add(at).cast::<[f32; LANES]>().write(lanes) };

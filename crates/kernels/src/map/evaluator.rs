@@ -14,6 +14,9 @@ use crate::lanes::LANES;
 use crate::share::Shared;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
 
+/// How far ahead operands are prefetched.
+const CHUNKS_AHEAD: usize = 2;
+
 /// What all the tasks of a call share.
 pub(super) struct Tile<'a> {
     pub(super) map: &'a Map,
@@ -66,7 +69,7 @@ impl<'a> Evaluator<'a> {
             *target = unsafe { output.part(start..start + chunk.len) }.as_mut_ptr();
         }
         // SAFETY: the targets are as long as the chunk, and ours alone.
-        unsafe { self.run(&chunk, &targets) };
+        unsafe { self.run(&chunk, &targets[..map.results.len()]) };
         for (output, &target) in targets[..map.results.len()].iter().enumerate() {
             let result = self.result(output).as_ptr();
             if result != target {
@@ -116,6 +119,18 @@ impl<'a> Evaluator<'a> {
                 self.padded_room(index)[..chunk.len].copy_from_slice(old);
             }
         }
+        // Each step fetches a later chunk of one operand, so that memory is never idle.
+        let streamed = (0..map.inputs.len()).filter(|&input| plan.is_streamed(input));
+        let mut streams = [core::ptr::null(); MAX_INPUTS + MAX_OUTPUTS];
+        let sources = streamed.map(|input| {
+            let at = self.seen[input].0 - self.tile.origins.inputs[input];
+            self.tile.inputs[input].as_ptr().wrapping_add(at)
+        });
+        let mut count = 0;
+        for start in sources.chain(targets.iter().map(|target| target.cast_const())) {
+            (streams[count], count) = (start.wrapping_add(CHUNKS_AHEAD * chunk.len), count + 1);
+        }
+        let mut streams = streams[..count].iter();
         for index in stale {
             let step = match map.steps[index] {
                 Step::Previous(_) => continue,
@@ -130,15 +145,16 @@ impl<'a> Evaluator<'a> {
                 Step::Scalar(scalar) => Step::Constant(self.tile.scalars[usize::from(scalar)]),
                 step => step,
             };
+            let upcoming = streams.next().copied().unwrap_or(self.workspace);
             let target = match plan.homes[index] {
                 Home::Output(output) if chunk.len >= LANES => {
                     let start = targets[usize::from(output)];
                     self.values[index] = Operand::run(start);
-                    Target { start, len: chunk.len }
+                    Target { start, len: chunk.len, upcoming }
                 }
                 _ => {
                     let room = self.room(index);
-                    Target { start: room.0, len: room.1.min(chunk.len.max(LANES)) }
+                    Target { start: room.0, len: room.1.min(chunk.len.max(LANES)), upcoming }
                 }
             };
             // SAFETY: the target has `len` floats, at least a vector. Operands are earlier steps,

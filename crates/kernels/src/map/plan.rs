@@ -28,6 +28,8 @@ pub(super) struct Plan {
     pub(super) cut: Cut,
     pub(super) staleness: Staleness,
     pub(super) homes: [Home; Map::MAX_STEPS],
+    /// A bit for each input that is read where it lies, and moves on with every chunk.
+    streamed: u32,
     registers: usize,
     steps: usize,
 }
@@ -41,7 +43,15 @@ impl Plan {
         let staleness = Staleness::new(map);
         let cut = Cut::new(&space, chunk_points(map, &staleness), map.likely_rows());
         let homes = [Home::Slot; Map::MAX_STEPS];
-        let mut plan = Self { space, cut, staleness, homes, registers: 0, steps: map.steps.len() };
+        let mut plan = Self {
+            space,
+            cut,
+            staleness,
+            homes,
+            streamed: 0,
+            registers: 0,
+            steps: map.steps.len(),
+        };
         plan.assign_homes(map);
         plan
     }
@@ -49,6 +59,10 @@ impl Plan {
     /// Floats in a register. The spare vector takes what a gather spills.
     pub(super) fn register_len(&self) -> usize {
         self.cut.len().next_multiple_of(LANES) + LANES
+    }
+
+    pub(super) fn is_streamed(&self, input: usize) -> bool {
+        self.streamed >> input & 1 == 1
     }
 
     /// Floats in all slots and registers.
@@ -89,6 +103,9 @@ impl Plan {
                 }
                 _ => self.new_register(),
             };
+            if let (Step::Input(input), Home::Input) = (*step, self.homes[index]) {
+                self.streamed |= u32::from(transient) << input;
+            }
             step.for_each_operand(|operand| {
                 if let Home::Register(register) = self.homes[operand]
                     && usize::from(last_use[operand]) == index

@@ -39,7 +39,8 @@ impl MaxPool {
                 let dy = &dy[pixel * self.channels..][..self.channels];
                 let mut channel = 0;
                 while channel < self.in_strips::<S>() {
-                    let (_, winners) = self.search::<S, STRIP, false>(simd, image, taps, channel);
+                    let (_, winners) =
+                        self.search::<S, STRIP, false>(simd, image, taps, [channel, LANES]);
                     scatter(
                         winners.as_flattened(),
                         &dy[channel..],
@@ -49,7 +50,8 @@ impl MaxPool {
                     channel += STRIP * LANES;
                 }
                 while channel < self.channels {
-                    let (_, [winners]) = self.search::<S, 1, false>(simd, image, taps, channel);
+                    let (_, [winners]) =
+                        self.search::<S, 1, false>(simd, image, taps, [channel, 0]);
                     scatter(&winners, &dy[channel..], origin.wrapping_add(channel), dx);
                     channel += LANES;
                 }

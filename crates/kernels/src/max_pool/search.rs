@@ -8,7 +8,7 @@ use super::{MaxPool, NO_WINNER};
 use crate::lanes::{LANES, load, maximum, store};
 use crate::{Gate, Window};
 
-/// Vectors of channels that are searched side by side, to share the cost of finding a tap.
+/// Vectors that are searched side by side, to share the cost of finding a tap.
 pub(super) const STRIP: usize = 4;
 
 /// The taps of one window along one axis that are not padding.
@@ -33,15 +33,16 @@ impl MaxPool {
         Taps { first: start + skipped * step - padding, count: reached.saturating_sub(skipped) }
     }
 
-    /// For `N` vectors of channels of one window: the largest values, and for each the offset in
-    /// `image` of its tap's first channel, or if `NUMBERED`, its tap's [number](Self::tap_columns).
+    /// For `N` vectors of a window that are `pitch` apart: the largest values, and for each the
+    /// offset in `image` of its tap's first channel, or if `NUMBERED`, its tap's
+    /// [number](Self::tap_columns).
     #[inline(always)]
     pub(super) fn search<S: Simd, const N: usize, const NUMBERED: bool>(
         &self,
         simd: S,
         image: &[f32],
         [down, across]: [Taps; 2],
-        channel: usize,
+        [channel, pitch]: [usize; 2],
     ) -> ([f32x16<S>; N], [[u32; LANES]; N]) {
         let [line_step, pixel_step] = self.window.dilation;
         let first = down.first * self.line_len() + across.first * self.channels;
@@ -56,10 +57,10 @@ impl MaxPool {
                 let (source, at) = if N == 1 {
                     (image, tap + channel)
                 } else {
-                    (&image[tap + channel..][..N * LANES], 0)
+                    (&image[tap + channel..][..(N - 1) * pitch + LANES], 0)
                 };
                 for (vector, (best, winners)) in best.iter_mut().zip(&mut winners).enumerate() {
-                    let value = load(simd, source, at + vector * LANES);
+                    let value = load(simd, source, at + vector * pitch);
                     let (old, new) =
                         (u32x16::load_array(simd, *winners), u32x16::splat(simd, label as u32));
                     let by_size = value.simd_gt(*best).select(new, old);
@@ -80,26 +81,13 @@ impl MaxPool {
     /// Computes `y`, which is these lines of the output, counted through all images.
     #[inline(always)]
     pub(super) fn forward<S: Simd>(self, simd: S, x: &[f32], lines: Range<usize>, y: &mut [f32]) {
-        let [height, width] = self.window.output;
-        for (index, line) in lines.enumerate() {
-            let image = &x[line / height * self.image_len()..];
-            let down = self.taps(0, line % height);
-            for column in 0..width {
-                let taps = [down, self.taps(1, column)];
-                let (pixel, mut channel) = ((index * width + column) * self.channels, 0);
-                while channel < self.in_strips::<S>() {
-                    for best in self.search::<S, STRIP, false>(simd, image, taps, channel).0 {
-                        store(best, y, pixel + channel);
-                        channel += LANES;
-                    }
-                }
-                while channel < self.channels {
-                    let ([best], _) = self.search::<S, 1, false>(simd, image, taps, channel);
-                    store(best, y, pixel + channel);
-                    channel += LANES;
-                }
-            }
-        }
+        self.for_each_vector(
+            simd,
+            x,
+            lines,
+            #[inline(always)]
+            |pixel, channel, best, _| store(best, y, pixel * self.channels + channel),
+        );
     }
 
     /// Computes `winners`, which is these lines of them, counted through all images.
@@ -112,40 +100,77 @@ impl MaxPool {
         lines: Range<usize>,
         winners: &mut [u8],
     ) {
+        self.for_each_vector(
+            simd,
+            x,
+            lines,
+            #[inline(always)]
+            |pixel, channel, best, numbers| {
+                // Spare bytes must not depend on what lies beside the pixel.
+                let rest = u32x16::splat(simd, LANES.min(self.channels - channel) as u32);
+                let real = u32x16::from_fn(simd, |lane| lane as u32).simd_lt(rest);
+                let target = &mut winners[pixel * self.winner_bytes() + channel..];
+                store_winners(simd, gate.passes(best) & real, numbers, target);
+            },
+        );
+    }
+
+    /// Calls `visit(pixel, channel, largest, tap numbers)` in order, for some lines of the output.
+    #[inline(always)]
+    fn for_each_vector<S: Simd>(
+        self,
+        simd: S,
+        x: &[f32],
+        lines: Range<usize>,
+        mut visit: impl FnMut(usize, usize, f32x16<S>, [u32; LANES]),
+    ) {
         let [height, width] = self.window.output;
         for (index, line) in lines.enumerate() {
             let image = &x[line / height * self.image_len()..];
-            let down = self.taps(0, line % height);
-            for column in 0..width {
-                let taps = [down, self.taps(1, column)];
-                let (pixel, mut channel) = ((index * width + column) * self.winner_bytes(), 0);
-                while channel < self.in_strips::<S>() {
-                    let (best, numbers) = self.search::<S, STRIP, true>(simd, image, taps, channel);
-                    for (best, numbers) in best.into_iter().zip(numbers) {
-                        store_winners(
-                            simd,
-                            gate.passes(best),
-                            numbers,
-                            &mut winners[pixel + channel..],
-                        );
-                        channel += LANES;
+            let (down, mut column, mut channel) = (self.taps(0, line % height), 0, 0);
+            while column < width {
+                let (taps, pixel) = ([down, self.taps(1, column)], index * width + column);
+                // A strip is channels of one pixel, or if those are few, of several.
+                let strip = match channel < self.in_strips::<S>() {
+                    true => Some([0, LANES]),
+                    false => self.has_neighbours::<S>(image, taps, column).then_some([1, 0]),
+                };
+                if let Some([pixels, channels]) = strip {
+                    let pitch = pixels * self.window.stride[1] * self.channels + channels;
+                    let (best, numbers) =
+                        self.search::<S, STRIP, true>(simd, image, taps, [channel, pitch]);
+                    for at in 0..STRIP {
+                        visit(pixel + at * pixels, channel + at * channels, best[at], numbers[at]);
                     }
-                }
-                while channel < self.channels {
-                    let ([best], [numbers]) = self.search::<S, 1, true>(simd, image, taps, channel);
-                    // Spare bytes must not depend on what lies beside the pixel.
-                    let rest = u32x16::splat(simd, LANES.min(self.channels - channel) as u32);
-                    let real = u32x16::from_fn(simd, |lane| lane as u32).simd_lt(rest);
-                    store_winners(
-                        simd,
-                        gate.passes(best) & real,
-                        numbers,
-                        &mut winners[pixel + channel..],
-                    );
+                    (column, channel) = (column + STRIP * pixels, channel + STRIP * channels);
+                } else {
+                    let ([best], [numbers]) =
+                        self.search::<S, 1, true>(simd, image, taps, [channel, 0]);
+                    visit(pixel, channel, best, numbers);
                     channel += LANES;
+                }
+                if channel >= self.channels {
+                    (column, channel) = (column + 1, 0);
                 }
             }
         }
+    }
+
+    /// Whether a window starts a strip of whole ones, each of which a whole vector can be read for.
+    #[inline(always)]
+    fn has_neighbours<S: Simd>(
+        &self,
+        image: &[f32],
+        [down, across]: [Taps; 2],
+        column: usize,
+    ) -> bool {
+        let (Window { output, kernel, dilation, .. }, last) = (&self.window, column + STRIP - 1);
+        S::f32s::LEN >= 8
+            && self.channels <= LANES
+            && last < output[1]
+            && across.count == kernel[1]
+            && self.taps(1, last).count == kernel[1]
+            && (down.first + down.count * dilation[0]) * self.line_len() + LANES <= image.len()
     }
 }
 

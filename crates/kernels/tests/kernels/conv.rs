@@ -215,6 +215,7 @@ fn winograd_cases() {
     let cases = [
         ("tiles, in several chunks and blocks", same(14), [150, 140, 1], 3),
         ("tiles that are cut short", window([13, 7], [3, 3], 1, 1, 1), [33, 50, 1], 5),
+        ("tiles of many inputs and few outputs", same(12), [100, 20, 1], 2),
         ("tiles of one vector", same(8), [16, 16, 1], 7),
         ("tiles without padding", window([17, 21], [3, 3], 1, 1, 0), [40, 24, 1], 2),
         ("tiles of wide padding", window([9, 12], [3, 3], 1, 1, 3), [24, 40, 1], 2),
@@ -224,7 +225,14 @@ fn winograd_cases() {
         ("tiles past the last line", Window { output: [45, 30], ..same(30) }, [17, 32, 1], 2),
     ];
     let rng = &mut fastrand::Rng::with_seed(5);
-    for (name, window, channels, rows) in cases {
+    let mut random = || {
+        let size = [rng.usize(3..20), rng.usize(3..20)];
+        let mut channels = [rng.usize(16..40), rng.usize(16..140), 1];
+        rng.shuffle(&mut channels[..2]);
+        ("random tiles", window(size, [3, 3], 1, 1, rng.usize(0..3)), channels, 2)
+    };
+    let random: Vec<_> = (0..10).map(|_| random()).collect();
+    for (name, window, channels, rows) in cases.into_iter().chain(random) {
         for pass in PASSES {
             let problem = Problem::new(conv(window, channels, pass, FULL_EPILOGUE), rows, rng);
             // A tile's results are rounded together, so one with few terms shares the others' error.

@@ -50,6 +50,12 @@ impl Schedule<'_> {
         for (load, stage) in loads.iter_mut().zip(0u32..) {
             load.compute = self.calls_of(stage).map(|call| self.call_seconds(call, stage)).sum();
         }
+        for stay in self.stays.iter().filter(|stay| stay.uses.len() > 1) {
+            let bytes = self.problem.whole_bytes(stay.value);
+            let batched = if self.problem.is_batched(stay.value) { bytes } else { 0 };
+            let seconds = cost::cold_seconds(&self.problem.job, batched, bytes);
+            stay.uses.iter().for_each(|&stage| loads[stage as usize].compute += seconds);
+        }
         for stay in self.stays.iter().filter(|stay| stay.is_moved()) {
             let mut charge = |own: u32, beside: u32, is_write| {
                 let traffic = self.traffic(stay.value, own, stay.band(), is_write);

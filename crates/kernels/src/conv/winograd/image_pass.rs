@@ -11,14 +11,16 @@ use fearless_simd::prelude::*;
 use super::patch::{Corner, Layout, Source};
 use super::stack::{Products, Stack};
 use super::transform::{FromPatch, FromTaps, ToTile, Transform};
-use super::{BLOCK, PATCH, TILE, tiled_size};
+use super::{BLOCK, PATCH, POINTS, TILE, tiled_size};
 use crate::Call;
 use crate::conv::channels::Channels;
 use crate::conv::finish::Finish;
+use crate::conv::image_pass::Blocking;
 use crate::conv::pack::WeightBlock;
 use crate::conv::portion::Portion;
 use crate::conv::span::{even_size, pieces};
 use crate::conv::tile::WIDE_ROWS;
+use crate::conv::upcoming::Region;
 use crate::conv::vector::{MAX_LANES, lanes, lanes_of, load_first, store_first, unrolled};
 use crate::conv::{Conv, Pass, cost, image_pass};
 use crate::lanes::aligned;
@@ -59,13 +61,14 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
         Pass::InputGradient => (conv.window.output, padding.map(|padding| 2 - padding)),
         Pass::Forward | Pass::WeightGradient => (conv.window.input, padding),
     };
+    let blocking =
+        Blocking { portion, channels, columns, depth: chunk_depth(conv), width: columns };
     let (inputs, result) = (call.inputs, Shared::new(call.outputs[0]));
     for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
-        let columns = channels.block(columns, task % blocks);
         let groups = share_of(groups, task / blocks, parts);
-        let width = columns.len().next_multiple_of(channels.lanes);
-        for first in portion.depth().step_by(chunk_depth(conv)) {
-            let depth = first..channels.depth.min(first + chunk_depth(conv));
+        for (mut block, next) in blocking.chunks(task % blocks, inputs[1]) {
+            block.width = block.columns.len().next_multiple_of(channels.lanes);
+            let WeightBlock { ref columns, ref depth, width, .. } = block;
             let mut scratch = aligned(scratch, scratch.len() - MAX_LANES);
             let mut take = |lines, width| Stack::take(&mut scratch, lines, width);
             let mut chunk = Chunk {
@@ -85,10 +88,9 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
                 patches: take(WIDE_ROWS, depth.len().next_multiple_of(channels.lanes)),
                 sums: take(WIDE_ROWS, width),
             };
-            let block = WeightBlock { portion, columns: columns.clone(), depth, width };
             chunk.transform_weights(&block, inputs[1]);
             // SAFETY: each task has its own pair of columns and tiles.
-            unsafe { chunk.run(groups.start * WIDE_ROWS..tiles.min(groups.end * WIDE_ROWS)) };
+            unsafe { chunk.run(groups.start * WIDE_ROWS..tiles.min(groups.end * WIDE_ROWS), next) };
         }
     });
 }
@@ -138,7 +140,9 @@ impl Chunk<'_> {
 
     /// # Safety
     /// Nothing else may use the target's columns of these tiles meanwhile.
-    unsafe fn run(&mut self, tiles: Range<usize>) {
+    unsafe fn run(&mut self, tiles: Range<usize>, next_weights: Region) {
+        let mut weights = next_weights.stream(0);
+        let by_point = next_weights.lines().div_ceil(POINTS * tiles.len().div_ceil(WIDE_ROWS));
         let mut corners = corners(self.target.layout.size, tiles);
         let mut next_group = || {
             let mut group = Group::default();
@@ -162,9 +166,10 @@ impl Chunk<'_> {
                 right: &self.weights,
                 terms: source.layout.channels.len(),
             };
-            // Memory works on the next patches and these results while the processor multiplies.
+            // Memory works on what comes next, and on these results, while the processor multiplies.
             let upcoming = next.patches.map(|corner| source.address(corner));
             products.run(self.level, &mut self.sums, &mut |point| {
+                (0..by_point).for_each(|_| weights.advance());
                 let pixel = [point / PATCH, point % PATCH];
                 upcoming[..next.len].iter().for_each(|&at| source.layout.prefetch(at, pixel));
                 if let Some(&tile) = group.tiles[..group.len].get(pixel[0]) {

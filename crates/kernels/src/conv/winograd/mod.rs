@@ -20,7 +20,7 @@ const PATCH: usize = TILE + 2;
 pub(super) const POINTS: usize = PATCH * PATCH;
 /// The most channels, of either image, that are transformed together. As a number of source
 /// channels, it sets the order of summation.
-const BLOCK: usize = 64;
+pub(super) const BLOCK: usize = 64;
 /// With fewer channels, the transforms take longer than the products.
 const MIN_CHANNELS: usize = 16;
 /// The weight gradient is transformed back for each image, which takes this many tiles to repay.

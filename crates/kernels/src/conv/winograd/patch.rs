@@ -8,9 +8,9 @@ use fearless_simd::prelude::*;
 use super::stack::Stack;
 use super::transform::Transform;
 use super::{BLOCK, PATCH};
-use crate::conv::prefetch::prefetch;
 use crate::conv::product::strides;
 use crate::conv::vector::{MAX_LANES, lanes, load_first};
+use crate::prefetch::prefetch;
 use crate::share::with_simd;
 
 /// A pixel of padding.

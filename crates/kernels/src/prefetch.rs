@@ -1,0 +1,24 @@
+//! Asking for memory before it is needed.
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses nothing, and x86-64 has SSE.
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    // The intrinsic is not stable.
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch accesses nothing, and never faults.
+    unsafe {
+        core::arch::asm!(
+            "prfm pldl2keep, [{}]",
+            in(reg) address.addr(),
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
