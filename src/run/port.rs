@@ -13,6 +13,8 @@ use crate::job::{BLOCK_BYTES, FILE_BYTES};
 const MIN_PIXELS: usize = 16 << 10;
 /// The pixels of a channel that are gathered at a time, on the stack.
 const GATHERED: usize = 1024;
+/// If possible, all channels of those pixels are no more floats than this, to stay in the first cache.
+const BLOCK: usize = 6 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Port {
@@ -95,7 +97,8 @@ impl Port {
             };
             let most = interleaving.map_or((len - start).min(Output::MAX_RUN), |how| {
                 let image = how.channels * how.pixels;
-                (image - start % image).min(how.channels * GATHERED)
+                (image - start % image)
+                    .min(how.channels * (BLOCK / how.channels).clamp(64, GATHERED))
             });
             let block = values.split_off(..most.min(values.len())).expect("it is that long");
             offset += block.len();
@@ -105,8 +108,7 @@ impl Port {
             };
             for (skip, stored) in (start..).take(channels.min(block.len())).enumerate() {
                 let run = &mut gathered[..(block.len() - skip).div_ceil(channels)];
-                let channel = block[skip..].iter().step_by(channels);
-                run.iter_mut().zip(channel).for_each(|(slot, value)| *slot = *value);
+                gather(&block[skip..], channels, run);
                 let (lane, pixel) = (stored % channels, stored / channels);
                 let image = pixel / pixels * channels * pixels;
                 hand_over(lane, image + lane * pixels + pixel % pixels, run)?;
@@ -114,6 +116,18 @@ impl Port {
         }
         Ok(())
     }
+}
+
+/// Fills `run` with every `step`th of `values`.
+fn gather(values: &[f32], step: usize, run: &mut [f32]) {
+    // Four at a time share a store.
+    let (fours, _) = run.as_chunks_mut::<4>();
+    let mut done = 0;
+    for (four, values) in fours.iter_mut().zip(values.chunks_exact(4 * step)) {
+        *four = [values[0], values[step], values[2 * step], values[3 * step]];
+        done += 4;
+    }
+    (done..run.len()).for_each(|index| run[index] = values[index * step]);
 }
 
 #[cfg(test)]

@@ -22,3 +22,20 @@ pub(crate) fn prefetch(address: *const f32) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
+
+/// As [`prefetch`], for a line that will be written. That takes it from another core in one trip.
+#[inline(always)]
+pub(crate) fn prefetch_to_write(address: *const f32) {
+    // The intrinsic needs a feature that is not stable.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses nothing, and a processor without this one skips it.
+    unsafe {
+        core::arch::asm!(
+            "prefetchw [{}]",
+            in(reg) address.addr(),
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
+}

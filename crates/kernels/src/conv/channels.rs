@@ -23,6 +23,19 @@ pub(super) enum Fetch {
     Spread,
 }
 
+impl Fetch {
+    /// Vectors across the widest tile. AVX-512 and NEON have 32 registers, the others 16, but NEON
+    /// cannot multiply by a vector in memory.
+    pub const fn max_vectors(self, lanes: usize) -> usize {
+        match self {
+            Self::Grouped | Self::Spread => 1,
+            Self::Broadcast if cfg!(target_arch = "aarch64") => 4,
+            _ if lanes == 16 => 4,
+            _ => 2,
+        }
+    }
+}
+
 /// The channels of one pass. *Columns* are those that lie along vectors: the channels of `dx` in
 /// the input gradient, and of `y` otherwise. The *source* is the image with the other channels.
 #[derive(Clone, Copy)]
@@ -102,10 +115,7 @@ impl Channels {
 
     /// Columns in the widest tile, whose sums take three quarters of the registers.
     pub fn panel(&self) -> usize {
-        match self.fetch {
-            Fetch::Grouped | Fetch::Spread => self.lanes,
-            Fetch::Broadcast | Fetch::Lanewise => self.lanes * max_vectors(self.lanes),
-        }
+        self.lanes * self.fetch.max_vectors(self.lanes)
     }
 
     /// Columns that are whole panels on every level: as many as are useful, and if possible no
@@ -132,9 +142,4 @@ impl Channels {
         let (base, start) = (self.first + index / blocks * reach, index % blocks * size);
         base + start..base + reach.min(start + size)
     }
-}
-
-/// Vectors across the widest tile: AVX-512 and NEON have 32 registers, the others 16.
-pub(super) const fn max_vectors(lanes: usize) -> usize {
-    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }

@@ -12,6 +12,7 @@ use super::pack::WeightBlock;
 use super::portion::Portion;
 use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::{Span, even_size};
+use super::tile::WIDE_ROWS;
 use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, cost};
@@ -71,7 +72,7 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
 
     // Wide blocks read the source less often, but each part of the pixels packs its own weights.
     let pixels = images * result_size[0] * result_size[1];
-    let max_parts = (pixels / MIN_PART_PIXELS).max(1);
+    let max_parts = most_parts(portion, pixels, workers.count());
     let lines = depth * window.taps();
     let mut limit = max_columns(&widest, lines, PACKED_FLOATS);
     if channels.lanes < MAX_LANES {
@@ -82,7 +83,10 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
     let wanted = channels.count.div_ceil(tasks.div_ceil(max_parts));
     let columns = even_size(channels.reach(), wanted.min(limit), panel);
     let blocks = channels.blocks(columns);
-    let parts = tasks.div_ceil(blocks).min(max_parts.max(workers.count().div_ceil(blocks)));
+    let parts = match max_parts >= workers.count() {
+        true => tasks.div_ceil(blocks).next_multiple_of(workers.count()).min(max_parts),
+        false => tasks.div_ceil(blocks).min(max_parts.max(workers.count().div_ceil(blocks))),
+    };
     // The phases of a stride interleave, so each slice must stay in the cache until the last.
     let has_phases = conv.pass == Pass::InputGradient && window.stride != [1; 2];
     let slices =
@@ -112,6 +116,19 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
             unsafe { pass.run_block(&block, packed, &upcoming, task / blocks) };
         }
     });
+}
+
+/// The most parts to cut the pixels into. With equally many for each worker, it keeps to its own
+/// pixels from layer to layer, which spares more traffic between cores than packing small weights
+/// twice costs.
+fn most_parts(portion: &Portion, pixels: usize, workers: usize) -> usize {
+    let (conv, parts) = (&portion.conv, (pixels / MIN_PART_PIXELS).max(1));
+    let has_few_weights = portion.weights() < pixels * (conv.input_channels + conv.output_channels);
+    match parts >= workers {
+        true => parts - parts % workers,
+        false if has_few_weights && pixels >= workers * 4 * WIDE_ROWS => workers,
+        false => parts,
+    }
 }
 
 /// How the weights of a call are cut into blocks of columns, and those into chunks.

@@ -4,11 +4,11 @@ use core::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::channels::{Fetch, max_vectors};
+use super::channels::Fetch;
 use super::finish::clamped;
 use super::product::{Accumulate, Product};
 use super::vector::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
-use crate::prefetch::prefetch;
+use crate::prefetch::{prefetch, prefetch_to_write};
 
 /// Rows in a full tile of several vectors.
 pub(super) const WIDE_ROWS: usize = 6;
@@ -49,7 +49,13 @@ pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tile
     fn by_vectors<S: Simd, const FETCH: u8>(rows: usize, vectors: usize) -> Tiles<S> {
         match vectors {
             1 => narrow::<S, FETCH>(rows),
-            _ if const { max_vectors(lanes::<S>()) == 2 } => wide::<S, FETCH, 2>(rows),
+            _ if const {
+                let fetch = if FETCH == BROADCAST { Fetch::Broadcast } else { Fetch::Lanewise };
+                fetch.max_vectors(lanes::<S>()) == 2
+            } =>
+            {
+                wide::<S, FETCH, 2>(rows)
+            }
             2 => wide::<S, FETCH, 2>(rows),
             3 => wide::<S, FETCH, 3>(rows),
             _ => wide::<S, FETCH, 4>(rows),
@@ -121,9 +127,10 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     #[inline(always)]
     unsafe fn start(&self) -> Sums<S, ROWS, VECTORS> {
         let mut sums = [[S::f32s::splat(self.simd, 0.0); VECTORS]; ROWS];
-        self.prefetch_tile(self.product.result.as_ptr());
+        // These arrive while the sums are made.
+        self.for_each_line(self.product.result.as_ptr(), prefetch_to_write);
         if let Some(addend) = self.product.finish.addend {
-            self.prefetch_tile(addend.as_ptr());
+            self.for_each_line(addend.as_ptr(), prefetch);
         }
         if self.product.accumulate == Accumulate::Continue {
             let result = self.product.result.as_ptr();
@@ -233,12 +240,12 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         });
     }
 
-    /// Asks for the tile's part of `operand`, so that it arrives while the sums are made.
+    /// Visits the cache lines of the tile's part of `operand`.
     #[inline(always)]
-    fn prefetch_tile(&self, operand: *const f32) {
+    fn for_each_line(&self, operand: *const f32, visit: impl Fn(*const f32)) {
         unrolled!(row < ROWS => {
             for column in (0..VECTORS * lanes::<S>()).step_by(MAX_LANES) {
-                prefetch(operand.wrapping_add(self.rows.result[row] + self.column + column));
+                visit(operand.wrapping_add(self.rows.result[row] + self.column + column));
             }
         });
     }

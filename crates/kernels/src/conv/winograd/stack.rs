@@ -6,7 +6,7 @@ use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::{PATCH, POINTS};
-use crate::conv::channels::max_vectors;
+use crate::conv::channels::Fetch;
 use crate::conv::tile::WIDE_ROWS;
 use crate::conv::vector::{MAX_LANES, lanes, load, store, unrolled};
 use crate::share::with_simd;
@@ -103,7 +103,7 @@ impl Products<'_> {
     fn run_panels<S: Simd>(&self, simd: S, sums: &mut Stack<'_>, before: &mut dyn FnMut(usize)) {
         let (lanes, width) = (lanes::<S>(), sums.width);
         assert!(width.is_multiple_of(lanes));
-        let panel = lanes * max_vectors(lanes);
+        let panel = lanes * Fetch::Broadcast.max_vectors(lanes);
         for first in (0..width).step_by(panel) {
             let run = select::<S>(self.rows.len(), (width - first).min(panel) / lanes);
             let before = if first == 0 { &mut *before } else { &mut |_| () };
@@ -128,7 +128,7 @@ fn select<S: Simd>(rows: usize, vectors: usize) -> Panel<S> {
     }
     match vectors {
         1 => by_rows::<S, 1>(rows),
-        _ if const { max_vectors(lanes::<S>()) == 2 } => by_rows::<S, 2>(rows),
+        _ if const { Fetch::Broadcast.max_vectors(lanes::<S>()) == 2 } => by_rows::<S, 2>(rows),
         2 => by_rows::<S, 2>(rows),
         3 => by_rows::<S, 3>(rows),
         _ => by_rows::<S, 4>(rows),
