@@ -3,22 +3,51 @@
 
 use core::ops::Range;
 
+use super::channels::Channels;
+use super::leaves::LEAF_PIXELS;
 use super::pack::WeightBlock;
+use super::portion::{Portion, Way};
 use super::weight_pass::WeightPass;
-use crate::reduction::{Footprint, Reduction};
+use super::{Conv, cost, pairs};
+use crate::Workers;
+use crate::reduction::{Footprint, Reduction, reduce};
 use crate::share::Shared;
 
-/// The scratch of one worker, for a block of `floats` and leaves that need `workspace`.
-pub(super) fn footprint(floats: usize, workspace: usize) -> Footprint {
-    Footprint::new(workspace, 0, floats, usize::MAX)
+/// The scratch of one worker, for a block of `columns`.
+pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
+    let window = if way == Way::Pairs { pairs::paired(conv).window } else { conv.window };
+    Footprint::new(LEAF_PIXELS * columns, 0, window.taps() * columns, usize::MAX)
 }
 
-pub(super) struct ByLeaf<'a> {
-    pub pass: &'a WeightPass<'a>,
-    pub block: &'a WeightBlock<'a>,
-    pub footprint: Footprint,
-    /// The block, packed.
-    pub sums: Shared<'a>,
+/// Adds all leaves of `rows` rows to `sums`, which hold the block, packed.
+pub(super) fn add(
+    pass: &WeightPass<'_>,
+    block: &WeightBlock<'_>,
+    footprint: Footprint,
+    sums: &mut [f32],
+    (workers, rows): (&dyn Workers, usize),
+    scratch: &mut [f32],
+) {
+    let (work, sums) = (cost::of_call(pass.portion, rows), Shared::new(sums));
+    if !pass.portion.is_paired(pass.level) {
+        let job = ByLeaf { pass, block, unpaired: None, footprint, sums };
+        return reduce(&job, workers, work, scratch);
+    }
+    let portion = &Portion::direct(pairs::paired(&pass.portion.conv));
+    let mut paired = pass.clone();
+    (paired.portion, paired.channels) = (portion, Channels::new(portion, pass.level));
+    let (columns, unpaired) = (portion.columns(), Some(&pass.portion.conv));
+    let block = &WeightBlock { portion, columns, depth: 0..1, width: block.width };
+    reduce(&ByLeaf { pass: &paired, block, unpaired, footprint, sums }, workers, work, scratch);
+}
+
+struct ByLeaf<'a> {
+    pass: &'a WeightPass<'a>,
+    block: &'a WeightBlock<'a>,
+    /// What `sums` are the gradient of, if the pass is that of its [`pairs`].
+    unpaired: Option<&'a Conv>,
+    footprint: Footprint,
+    sums: Shared<'a>,
 }
 
 impl Reduction for ByLeaf<'_> {
@@ -38,14 +67,18 @@ impl Reduction for ByLeaf<'_> {
         partials.fill(0.0);
         let len = partials.len() / leaves.len().max(1);
         for (index, leaf) in leaves.enumerate() {
-            let partial = &mut partials[index * len..][..self.sums.len()];
-            self.pass.add_leaf(self.block, &self.pass.leaves.get(leaf), partial, workspace);
+            let mut leaf = self.pass.leaves.get(leaf);
+            leaf.across.end /= if self.unpaired.is_some() { 2 } else { 1 };
+            self.pass.add_leaf(self.block, &leaf, &mut partials[index * len..][..len], workspace);
         }
     }
 
     unsafe fn merge(&self, _: usize, partial: &[f32], _: &mut [f32]) {
         // SAFETY: there is one block, and the caller merges one of its leaves at a time.
         let sums = unsafe { self.sums.part(0..self.sums.len()) };
-        sums.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal);
+        match self.unpaired {
+            Some(conv) => pairs::add_gradient(conv, self.block.width, partial, sums),
+            None => sums.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! How long a convolution takes, and how many tasks it is worth.
 
 use super::channels::{Channels, Fetch};
-use super::portion::Portion;
+use super::portion::{Portion, Way};
 use super::vector::MAX_LANES;
 use super::{Conv, winograd};
 use crate::tasks::task_count;
@@ -13,15 +13,16 @@ const IMAGE_FLOAT: u64 = 6;
 const PACKED_WEIGHT: u64 = 16;
 
 /// See [`Kernel::work`](crate::Kernel::work).
-pub(super) fn work(conv: &Conv, is_winograd: bool) -> u64 {
+pub(super) fn work(conv: &Conv, way: Way) -> u64 {
     let channels = Channels::with_lanes(conv, MAX_LANES);
     // Idle lanes take as long as busy ones.
     let vectors = channels.blocks(MAX_LANES);
     let terms = channels.depth
-        * match is_winograd {
+        * match way {
             // The transforms add about a third.
-            true => conv.window.images * winograd::tiles(conv) * winograd::POINTS * 4 / 3,
-            false => conv.window.output_pixels() * conv.window.taps(),
+            Way::Winograd => conv.window.images * winograd::tiles(conv) * winograd::POINTS * 4 / 3,
+            Way::Pairs => conv.window.output_pixels() * conv.window.taps() * 2 / 3,
+            Way::Direct => conv.window.output_pixels() * conv.window.taps(),
         };
     // The time of a multiply-add, in halves: narrow tiles wait for loads or for their own sums.
     let halves = match channels.fetch {
@@ -38,8 +39,8 @@ pub(super) fn work(conv: &Conv, is_winograd: bool) -> u64 {
 
 /// The work of a call on `rows` rows.
 pub(super) fn of_call(portion: &Portion, rows: usize) -> u64 {
-    let Portion { conv, filters, is_winograd } = portion;
-    let row = work(conv, *is_winograd) / conv.output_channels as u64 * filters.len() as u64;
+    let Portion { conv, filters, way } = portion;
+    let row = work(conv, *way) / conv.output_channels as u64 * filters.len() as u64;
     rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64
 }
 

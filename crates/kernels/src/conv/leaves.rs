@@ -35,6 +35,7 @@ impl Leaf {
 }
 
 /// The leaves of some images.
+#[derive(Clone)]
 pub(super) struct Leaves {
     /// The height and width of all but the last.
     pub size: [usize; 2],

@@ -5,7 +5,8 @@
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 //!
-//! Wide 3x3 convolutions take a shorter way, in `winograd`. The choice is by shape alone.
+//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`.
+//! The choice is by shape alone.
 
 mod by_leaf;
 mod channels;
@@ -14,6 +15,7 @@ mod finish;
 mod image_pass;
 mod leaves;
 mod pack;
+mod pairs;
 mod portion;
 mod product;
 mod span;
@@ -26,7 +28,7 @@ mod winograd;
 use serde::{Deserialize, Serialize};
 
 use self::finish::Finish;
-use self::portion::Portion;
+use self::portion::{Portion, Way};
 use crate::{Axis, Call, Division, Kernel, Window};
 
 /// One pass of `y = x * w`.
@@ -89,16 +91,16 @@ pub struct Epilogue {
 impl Kernel for Conv {
     fn scratch(&self, workers: usize) -> usize {
         let conv = self.flattened();
-        workers
-            * match self.pass {
-                Pass::WeightGradient => weight_pass::scratch(&conv),
-                _ if winograd::suits(&conv) => winograd::image_pass::scratch(&conv),
-                _ => image_pass::scratch(&conv),
-            }
+        match (self.pass, Way::of(&conv)) {
+            (Pass::WeightGradient, way) => workers * weight_pass::scratch(&conv, way),
+            (_, Way::Direct) => workers * image_pass::scratch(&conv),
+            (_, Way::Winograd) => workers * winograd::image_pass::scratch(&conv),
+            (_, Way::Pairs) => pairs::scratch(&conv, workers),
+        }
     }
 
     fn work(&self) -> u64 {
-        cost::work(self, winograd::suits(self))
+        cost::work(self, Way::of(&self.flattened()))
     }
 
     fn division(&self, axis: Axis) -> Option<Division> {
@@ -111,7 +113,8 @@ impl Kernel for Conv {
         let finish = self.check_operands(&portion, &call);
         match self.pass {
             Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
-            _ if portion.is_winograd => winograd::image_pass::run(&portion, finish, call),
+            _ if portion.way == Way::Winograd => winograd::image_pass::run(&portion, finish, call),
+            _ if portion.is_paired(call.level) => pairs::run(&portion.conv, finish, call),
             _ => image_pass::run(&portion, finish, call),
         }
     }

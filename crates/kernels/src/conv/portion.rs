@@ -2,9 +2,12 @@
 
 use core::ops::Range;
 
+use fearless_simd::Level;
+
+use super::channels::Channels;
 use super::leaves::Leaves;
 use super::vector::MAX_LANES;
-use super::{Conv, Pass, image_pass, winograd};
+use super::{Conv, Pass, image_pass, pairs, winograd};
 use crate::lines::Lines;
 use crate::{Axis, Division, Piece, Reach};
 
@@ -14,15 +17,33 @@ pub(super) struct Portion {
     pub conv: Conv,
     /// The output channels whose weights it is given.
     pub filters: Range<usize>,
-    /// As the whole convolution decides.
-    pub is_winograd: bool,
+    /// That of the whole convolution.
+    pub way: Way,
+}
+
+/// How a convolution is computed. It follows from the shape alone.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Way {
+    Direct,
+    Winograd,
+    /// In [`pairs`] if a vector holds one, and otherwise directly.
+    Pairs,
+}
+
+impl Way {
+    pub fn of(conv: &Conv) -> Self {
+        match (winograd::suits(conv), pairs::suits(conv)) {
+            (true, _) => Self::Winograd,
+            (_, true) => Self::Pairs,
+            _ => Self::Direct,
+        }
+    }
 }
 
 impl Portion {
     /// `conv` must be flattened, as everywhere in this file.
     pub fn new(conv: Conv, piece: Option<&Piece>) -> Self {
-        let is_winograd = winograd::suits(&conv);
-        let whole = Self { conv, filters: 0..conv.output_channels, is_winograd };
+        let whole = Self { way: Way::of(&conv), ..Self::direct(conv) };
         match piece {
             None => whole,
             Some(Piece { axis: Axis::Lines, units }) => {
@@ -36,6 +57,15 @@ impl Portion {
                 Self { filters, ..whole }
             }
         }
+    }
+
+    pub fn direct(conv: Conv) -> Self {
+        Self { conv, filters: 0..conv.output_channels, way: Way::Direct }
+    }
+
+    pub fn is_paired(&self, level: Level) -> bool {
+        let Channels { width, lanes, .. } = Channels::new(self, level);
+        self.way == Way::Pairs && 2 * width <= lanes
     }
 
     /// Floats that it is given of `w`.

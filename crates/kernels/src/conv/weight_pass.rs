@@ -5,20 +5,18 @@
 
 use fearless_simd::Level;
 
-use super::by_leaf::{self, ByLeaf};
 use super::channels::{Channels, Fetch, MAX_PANEL};
 use super::finish::Finish;
 use super::leaves::{LEAF_PIXELS, Leaf, Leaves};
 use super::pack::{Panels, WeightBlock};
-use super::portion::{self, Portion};
+use super::portion::{self, Portion, Way};
 use super::product::{Accumulate, Loop, Nest, Product, strides};
 use super::span::Span;
 use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
-use super::{Conv, cost, winograd};
+use super::{Conv, by_leaf, cost, winograd};
 use crate::lanes::aligned;
 use crate::lines::Lines;
-use crate::reduction::{Footprint, reduce};
 use crate::share::{Shared, for_each_task};
 use crate::{Axis, Call, Piece};
 
@@ -38,10 +36,11 @@ struct BlockSize {
 
 impl BlockSize {
     /// The largest, whose columns are whole panels on any level.
-    fn largest(conv: &Conv, is_winograd: bool) -> Self {
+    fn largest(conv: &Conv, way: Way) -> Self {
         let (channels, taps) = (Channels::with_lanes(conv, MAX_LANES), conv.window.taps());
         let columns = channels.widest_panel(BLOCK_FLOATS / taps);
-        let depth = if is_winograd { winograd::BLOCK } else { BLOCK_FLOATS / columns / taps };
+        let depth =
+            if way == Way::Winograd { winograd::BLOCK } else { BLOCK_FLOATS / columns / taps };
         Self { columns, depth: channels.even_depth(depth) }
     }
 
@@ -62,6 +61,13 @@ impl BlockSize {
         self
     }
 
+    /// Halves the longer side until there are `tasks` blocks. It suits a pass that transforms both.
+    fn shrink_evenly(mut self, channels: &Channels, tasks: usize) -> Self {
+        let floor = |size: Self| Self { columns: size.depth.max(MAX_LANES), depth: MAX_LANES };
+        while self.blocks(channels) < tasks && self.halve(floor(self)) {}
+        self
+    }
+
     /// Halves one side, unless both have reached `floor`.
     fn halve(&mut self, floor: Self) -> bool {
         if self.columns > floor.columns {
@@ -76,24 +82,25 @@ impl BlockSize {
 }
 
 /// Floats of scratch for one worker: a block of `dw`, and what a leaf needs.
-pub(super) fn scratch(conv: &Conv) -> usize {
-    let BlockSize { columns, depth } = BlockSize::largest(conv, winograd::suits(conv));
-    let leaf = match by_leaf(conv) {
-        Some(footprint) => footprint.floats(),
-        None if winograd::suits(conv) => {
-            winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns)
-        }
-        None => LEAF_PIXELS * columns,
+pub(super) fn scratch(conv: &Conv, way: Way) -> usize {
+    let BlockSize { columns, depth } = BlockSize::largest(conv, way);
+    let leaf = match way {
+        Way::Winograd => winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns),
+        _ if is_by_leaf(conv) => by_leaf::footprint(conv, way, columns).floats(),
+        _ => LEAF_PIXELS * columns,
     };
     depth * conv.window.taps() * columns + leaf + MAX_LANES
 }
 
-/// What each worker needs, if they take leaves instead of blocks.
-fn by_leaf(conv: &Conv) -> Option<Footprint> {
-    let BlockSize { columns, .. } = BlockSize::largest(conv, false);
+/// Whether workers take leaves instead of blocks.
+fn is_by_leaf(conv: &Conv) -> bool {
+    let BlockSize { columns, .. } = BlockSize::largest(conv, Way::Direct);
     let is_plain = conv.groups == 1 || conv.groups == conv.output_channels;
-    (Leaves::new(conv).by_output && is_plain && conv.output_channels <= columns)
-        .then(|| by_leaf::footprint(conv.window.taps() * columns, LEAF_PIXELS * columns))
+    Leaves::new(conv).by_output && is_plain && conv.output_channels <= columns
+}
+
+pub(super) fn takes_whole_lines_by_leaf(conv: &Conv) -> bool {
+    is_by_leaf(conv) && Leaves::new(conv).size[1] == conv.window.output[1]
 }
 
 /// Computes a portion of `whole`, whose shape sets the leaves.
@@ -112,27 +119,30 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     }
     let (x, dy, dw) = (call.inputs[0], call.inputs[1], Shared::new(call.outputs[0]));
     let pass = &WeightPass { portion, level, channels, leaves, x, dy, dw, starts_sum };
-    let largest = BlockSize::largest(conv, portion.is_winograd);
-    if let Some(footprint) = by_leaf(whole) {
+    let largest = BlockSize::largest(conv, portion.way);
+    if is_by_leaf(whole) {
+        let footprint = by_leaf::footprint(conv, portion.way, largest.columns);
         let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
-            let job = ByLeaf { pass, block, footprint, sums: Shared::new(sums) };
-            reduce(&job, call.workers, cost::of_call(portion, call.rows), scratch);
+            by_leaf::add(pass, block, footprint, sums, (call.workers, call.rows), scratch);
         };
         // SAFETY: there is no other block.
         return unsafe { pass.with_block(largest, 0, call.scratch, add) };
     }
     let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
     let tasks = tasks.min(TASKS_PER_WORKER * workers.count());
-    let size = largest.shrink(&channels, tasks, workers.count());
+    let size = match portion.way == Way::Winograd {
+        true => largest.shrink_evenly(&channels, tasks.min(workers.count())),
+        false => largest.shrink(&channels, tasks, workers.count()),
+    };
     for_each_task(
         workers,
         size.blocks(&channels),
         call.scratch,
-        scratch(whole),
+        scratch(whole, portion.way),
         |task, scratch| {
             let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
                 for leaf in (0..pass.leaves.count()).map(|index| pass.leaves.get(index)) {
-                    match portion.is_winograd {
+                    match portion.way == Way::Winograd {
                         true => winograd::weight_pass::add_leaf(
                             level,
                             [x, dy],
@@ -151,10 +161,11 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     );
 }
 
+#[derive(Clone)]
 pub(super) struct WeightPass<'a> {
-    portion: &'a Portion,
-    level: Level,
-    channels: Channels,
+    pub portion: &'a Portion,
+    pub level: Level,
+    pub channels: Channels,
     pub leaves: Leaves,
     x: &'a [f32],
     dy: &'a [f32],
@@ -283,7 +294,9 @@ impl WeightPass<'_> {
         // A copy pays when pixels lie so far apart that they crowd the same sets of the caches,
         // and each is used by many rows.
         let rows = self.portion.conv.window.taps() * block.depth.len();
-        if columns == block.width && (pixel <= 2 * MAX_PANEL || rows <= FEW_ROWS) {
+        // Idle lanes may take the next pixel's floats, as their sums are dropped.
+        let has_vectors = (leaf.pixels() - 1) * pixel + block.width <= dy.len();
+        if has_vectors && (pixel <= 2 * MAX_PANEL || rows <= FEW_ROWS) {
             return (dy, PanelStrides { line: pixel, panel: channels.panel() });
         }
         let panels = Panels { lines: leaf.pixels(), width: block.width.min(channels.panel()) };

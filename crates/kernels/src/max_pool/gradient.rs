@@ -3,7 +3,7 @@
 use core::hint::select_unpredictable;
 use core::ops::Range;
 
-use fearless_simd::Simd;
+use fearless_simd::{f32x16, prelude::*, u32x16};
 
 use super::search::{STRIP, Taps};
 use super::{MaxPool, NO_WINNER};
@@ -60,29 +60,51 @@ impl MaxPool {
     }
 
     /// Computes a `band` of lines of `dx` from stored winners.
-    pub(super) fn route(self, winners: &[u8], dy: &[f32], band: Range<usize>, dx: &mut [f32]) {
+    #[inline(always)]
+    pub(super) fn route<S: Simd>(
+        self,
+        simd: S,
+        (winners, dy): (&[u8], &[f32]),
+        band: Range<usize>,
+        dx: &mut [f32],
+    ) {
         let ([line_step, pixel_step], columns) = (self.window.dilation, self.tap_columns());
         let mut offsets = [0; 1 << u8::BITS];
         for (number, offset) in offsets[..self.window.taps()].iter_mut().enumerate() {
             *offset = number / columns * line_step * self.line_len()
                 + number % columns * pixel_step * self.channels;
         }
-        self.for_each_window(band, dx, |Visit { pixel, taps: [down, across], origin, .. }, dx| {
-            let first =
-                origin.wrapping_add(down.first * self.line_len() + across.first * self.channels);
-            let dy = &dy[pixel * self.channels..][..self.channels];
-            let winners = &winners[pixel * self.winner_bytes()..];
-            for (channel, (&winner, dy)) in winners.iter().zip(dy).enumerate() {
-                // Adding -0 changes no bit, and is quicker than a branch that the data decides.
-                let term =
-                    select_unpredictable(winner == NO_WINNER, (-0.0_f32).to_bits(), dy.to_bits());
-                if let Some(dx) =
-                    dx.get_mut(first.wrapping_add(offsets[usize::from(winner)] + channel))
-                {
-                    *dx += f32::from_bits(term);
+        // A vector visits every tap, and a single channel only its winner.
+        let is_small = self.window.taps() <= 3 * S::f32s::LEN / 2;
+        let in_vectors = if is_small { self.channels - self.channels % LANES } else { 0 };
+        self.for_each_window(
+            band,
+            dx,
+            #[inline(always)]
+            |Visit { pixel, taps: [down, across], origin, .. }, dx| {
+                let first = origin
+                    .wrapping_add(down.first * self.line_len() + across.first * self.channels);
+                let dy = &dy[pixel * self.channels..][..self.channels];
+                let winners = &winners[pixel * self.winner_bytes()..][..self.channels];
+                for line in 0..if in_vectors > 0 { down.count } else { 0 } {
+                    for number in line * columns..line * columns + across.count {
+                        let at = first.wrapping_add(offsets[number]);
+                        if let Some(dx) = dx.get_mut(at..at.wrapping_add(in_vectors)) {
+                            add_if_winner(simd, number, winners, dy, dx);
+                        }
+                    }
                 }
-            }
-        });
+                for channel in in_vectors..self.channels {
+                    let (winner, dy) = (winners[channel], dy[channel].to_bits());
+                    // Adding -0 changes no bit, and is quicker than a branch that the data decides.
+                    let term = select_unpredictable(winner == NO_WINNER, (-0.0_f32).to_bits(), dy);
+                    let at = first.wrapping_add(offsets[usize::from(winner)] + channel);
+                    if let Some(dx) = dx.get_mut(at) {
+                        *dx += f32::from_bits(term);
+                    }
+                }
+            },
+        );
     }
 
     /// Clears `dx`, which is these lines of the input's gradient, counted through all images, and
@@ -118,6 +140,17 @@ impl MaxPool {
             }
         }
         dx[cleared..].fill(0.0);
+    }
+}
+
+/// Adds `dy` to the channels of `dx`, which are whole vectors, whose winner is tap `number`.
+#[inline(always)]
+fn add_if_winner<S: Simd>(simd: S, number: usize, winners: &[u8], dy: &[f32], dx: &mut [f32]) {
+    let vectors = winners.as_chunks::<LANES>().0.iter().zip(dy.as_chunks().0);
+    for ((winners, &dy), dx) in vectors.zip(dx.as_chunks_mut().0) {
+        let wins = u32x16::from_fn(simd, |lane| winners[lane].into()).simd_eq(number as u32);
+        let old = f32x16::load_array(simd, *dx);
+        *dx = wins.select(old + f32x16::load_array(simd, dy), old).to_array();
     }
 }
 

@@ -124,7 +124,8 @@ impl MaxPool {
                 with_simd!(level, simd => self.find_winners(simd, inputs[0], gate, lines, winners));
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
-                self.route(cast_slice(inputs[0]), inputs[1], in_x(lines), dx);
+                let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));
+                with_simd!(level, simd => self.route(simd, operands, lines, dx));
             }),
         }
     }

@@ -180,6 +180,12 @@ fn named_cases() {
         ("pointwise", pointwise(9, 1), [40, 200, 1], 3),
         ("pointwise, stride 2", pointwise(8, 2), [48, 600, 1], 2),
         ("one channel", window([28, 28], [5, 5], 1, 1, 2), [1, 6, 1], 4),
+        ("pairs both ways", window([14, 14], [5, 5], 1, 1, 0), [6, 8, 1], 3),
+        ("pairs of one channel", window([40, 30], [3, 3], 1, 1, 1), [1, 1, 1], 3),
+        ("pairs with a stride", window([21, 35], [5, 7], 2, 1, 3), [1, 4, 1], 3),
+        ("pairs with wide padding", window([9, 8], [3, 3], 1, 1, 2), [2, 3, 1], 2),
+        ("pairs from many channels", window([6, 10], [3, 3], 1, 1, 1), [120, 2, 1], 2),
+        ("pairs to many channels", window([6, 10], [3, 3], 1, 1, 1), [3, 120, 1], 2),
         ("dilated", window([20, 20], [3, 3], 1, 8, 8), [12, 28, 1], 2),
         ("stride and dilation share a factor", window([19, 19], [3, 3], 4, 2, 2), [5, 7, 1], 2),
         ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
@@ -316,7 +322,7 @@ fn scratch_is_bounded_and_small_for_small_layers() {
         assert!(kib(window([112, 112], [3, 3], 1, 1, 1), [2048, 2048, 1]) <= 720);
         assert!(kib(window([1, 1], [1, 1], 1, 1, 0), [25088, 4096, 1]) <= 400);
         assert!(kib(window([224, 224], [32, 32], 32, 1, 0), [3, 768, 1]) <= 400);
-        assert!(kib(window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1]) <= 32);
+        assert!(kib(window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1]) <= 56);
     }
 }
 
