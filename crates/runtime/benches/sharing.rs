@@ -151,7 +151,9 @@ fn main() {
     let mut states = States::default();
     let graphs = [resnet18(&mut states).expect("the network is valid")];
     let (job, mut alone) = (Job::new(&graphs, &states, BATCH), None);
-    println!("| Big cores | Little cores | Step | Against one core | Ideal |\n|---|---|---|---|---|");
+    println!(
+        "| Big cores | Little cores | Step | Against one core | Ideal |\n|---|---|---|---|---|"
+    );
     for [big, little] in MACHINES {
         let speeds = [vec![1.0; big], vec![LITTLE; little]].concat();
         let ideal: f64 = speeds.iter().sum();

@@ -16,7 +16,12 @@ use crate::share::Shared;
 /// The scratch of one worker, for a block of `columns`.
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
     let window = if way == Way::Pairs { pairs::paired(conv).window } else { conv.window };
-    Footprint::new(LEAF_PIXELS * columns, 0, window.taps() * columns, usize::MAX)
+    Footprint::new(
+        LEAF_PIXELS * columns,
+        0,
+        conv.input_channels / conv.groups * window.taps() * columns,
+        usize::MAX,
+    )
 }
 
 /// Adds all leaves of `rows` rows to `sums`, which hold the block, packed.

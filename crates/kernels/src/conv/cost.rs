@@ -44,6 +44,12 @@ pub(super) fn of_call(portion: &Portion, rows: usize) -> u64 {
     rows as u64 * row + PACKED_WEIGHT * portion.weights() as u64
 }
 
+/// How many of `tasks` to insist on where smaller tasks are slower. More than two cores are often
+/// unequal, and the fast ones then need spare tasks.
+pub(super) fn fewest_tasks(workers: &dyn Workers, tasks: usize) -> usize {
+    tasks.min(workers.count() * if workers.count() > 2 { 3 } else { 1 })
+}
+
 /// Who should run `rows` rows, and in about how many tasks. One task stays on the calling thread.
 pub(super) fn share_out<'a>(
     portion: &Portion,

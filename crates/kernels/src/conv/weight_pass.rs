@@ -24,6 +24,8 @@ use crate::{Axis, Call, Piece};
 const BLOCK_FLOATS: usize = 576 * MAX_PANEL;
 /// Rows of a block that use `dy` too seldom to repay packing it.
 const FEW_ROWS: usize = 64;
+/// Input channels that are too few to share out, as those of a picture are.
+const THIN_CHANNELS: usize = 4;
 /// Fewer than in the other passes, because every task reads every pixel.
 const TASKS_PER_WORKER: usize = 2;
 
@@ -61,10 +63,12 @@ impl BlockSize {
         self
     }
 
-    /// Halves the longer side until there are `tasks` blocks. It suits a pass that transforms both.
-    fn shrink_evenly(mut self, channels: &Channels, tasks: usize) -> Self {
-        let floor = |size: Self| Self { columns: size.depth.max(MAX_LANES), depth: MAX_LANES };
-        while self.blocks(channels) < tasks && self.halve(floor(self)) {}
+    /// As [`Self::shrink`], by the longer side. It suits a pass that transforms both factors.
+    fn shrink_evenly(mut self, channels: &Channels, tasks: usize, workers: usize) -> Self {
+        for (wanted, side) in [(tasks, 2 * MAX_LANES), (tasks.min(workers), MAX_LANES)] {
+            let floor = |size: Self| Self { columns: size.depth.max(side), depth: side };
+            while self.blocks(channels) < wanted && self.halve(floor(self)) {}
+        }
         self
     }
 
@@ -92,15 +96,20 @@ pub(super) fn scratch(conv: &Conv, way: Way) -> usize {
     depth * conv.window.taps() * columns + leaf + MAX_LANES
 }
 
-/// Whether workers take leaves instead of blocks.
+/// Whether workers take leaves, because `dw` is one block of few channels.
 fn is_by_leaf(conv: &Conv) -> bool {
-    let BlockSize { columns, .. } = BlockSize::largest(conv, Way::Direct);
-    let is_plain = conv.groups == 1 || conv.groups == conv.output_channels;
-    Leaves::new(conv).by_output && is_plain && conv.output_channels <= columns
+    let BlockSize { columns, depth } = BlockSize::largest(conv, Way::Direct);
+    let is_thin = match conv.groups {
+        1 => conv.input_channels <= depth.min(THIN_CHANNELS),
+        groups => groups == conv.input_channels && groups == conv.output_channels,
+    };
+    is_thin && conv.output_channels <= columns && !Leaves::new(conv).chained
 }
 
 pub(super) fn takes_whole_lines_by_leaf(conv: &Conv) -> bool {
-    is_by_leaf(conv) && Leaves::new(conv).size[1] == conv.window.output[1]
+    is_by_leaf(conv)
+        && conv.input_channels == 1
+        && Leaves::new(conv).size[1] == conv.window.output[1]
 }
 
 /// Computes a portion of `whole`, whose shape sets the leaves.
@@ -129,10 +138,10 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
         return unsafe { pass.with_block(largest, 0, call.scratch, add) };
     }
     let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
-    let tasks = tasks.min(TASKS_PER_WORKER * workers.count());
-    let size = match portion.way == Way::Winograd {
-        true => largest.shrink_evenly(&channels, tasks.min(workers.count())),
-        false => largest.shrink(&channels, tasks, workers.count()),
+    let size = if portion.way == Way::Winograd {
+        largest.shrink_evenly(&channels, cost::fewest_tasks(workers, tasks), workers.count())
+    } else {
+        largest.shrink(&channels, tasks.min(TASKS_PER_WORKER * workers.count()), workers.count())
     };
     for_each_task(
         workers,

@@ -12,7 +12,6 @@ use super::patch::{Corner, Layout, Source};
 use super::stack::{Products, Stack};
 use super::transform::{FromPatch, FromTaps, ToTile, Transform};
 use super::{BLOCK, PATCH, POINTS, TILE, tiled_size};
-use crate::Call;
 use crate::conv::channels::Channels;
 use crate::conv::finish::Finish;
 use crate::conv::image_pass::Blocking;
@@ -26,9 +25,10 @@ use crate::conv::{Conv, Pass, cost, image_pass};
 use crate::lanes::aligned;
 use crate::share::{Shared, for_each_task, with_simd};
 use crate::tasks::share_of;
+use crate::{Call, Workers};
 
-/// Tiles that a task needs to make transforming its weights cheap in comparison.
-const MIN_PART_TILES: usize = 96;
+/// Tiles that a task needs to make transforming its weights cheap in comparison, and bearable.
+const PART_TILES: [usize; 2] = [96, 24];
 
 /// Source channels in a chunk.
 pub(in crate::conv) fn chunk_depth(conv: &Conv) -> usize {
@@ -48,13 +48,8 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
     let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
     let tiles = call.rows * conv.window.images * super::tiles(conv);
     let groups = tiles.div_ceil(WIDE_ROWS);
-    // Processors with narrower vectors tend to have smaller caches.
-    let limit = if channels.lanes < MAX_LANES { BLOCK / 2 } else { BLOCK };
-    let wanted = channels.count.div_ceil(workers.count().div_ceil(groups.div_ceil(4)));
-    let columns = even_size(channels.count, wanted.min(limit), MAX_LANES);
+    let (columns, parts) = cut(&channels, tiles, workers, tasks);
     let blocks = channels.blocks(columns);
-    let most_parts = (tiles / MIN_PART_TILES).max(workers.count().div_ceil(blocks));
-    let parts = tasks.div_ceil(blocks).min(most_parts).min(groups);
 
     let padding = conv.window.padding.map(|padding| padding as isize);
     let (source_size, margins) = match conv.pass {
@@ -93,6 +88,27 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
             unsafe { chunk.run(groups.start * WIDE_ROWS..tiles.min(groups.end * WIDE_ROWS), next) };
         }
     });
+}
+
+/// The columns of a block, and the parts of the tiles, for about `tasks` tasks. Each block transforms
+/// the patches again, and each part the weights.
+fn cut(channels: &Channels, tiles: usize, workers: &dyn Workers, tasks: usize) -> (usize, usize) {
+    let fewest = cost::fewest_tasks(workers, tasks);
+    let [cheap_parts, dear_parts] = PART_TILES.map(|least| (tiles / least).max(1));
+    // Processors with narrower vectors tend to have smaller caches.
+    let limit = if channels.lanes == MAX_LANES && channels.blocks(BLOCK) * cheap_parts >= fewest {
+        BLOCK
+    } else if channels.blocks(BLOCK / 2) * dear_parts >= workers.count() {
+        BLOCK / 2
+    } else {
+        MAX_LANES
+    };
+    let columns = even_size(channels.count, limit, MAX_LANES);
+    let parts_for = |tasks: usize| tasks.div_ceil(channels.blocks(columns));
+    let parts = (parts_for(tasks).min(cheap_parts))
+        .max(parts_for(fewest).min(dear_parts))
+        .max(parts_for(workers.count()));
+    (columns, parts.min(tiles.div_ceil(WIDE_ROWS)))
 }
 
 /// The terms that one chunk of source channels adds to one block of columns.
