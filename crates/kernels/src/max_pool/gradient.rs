@@ -87,8 +87,9 @@ impl MaxPool {
                 let dy = &dy[pixel * self.channels..][..self.channels];
                 let winners = &winners[pixel * self.winner_bytes()..][..self.channels];
                 for line in 0..if in_vectors > 0 { down.count } else { 0 } {
-                    for number in line * columns..line * columns + across.count {
-                        let at = first.wrapping_add(offsets[number]);
+                    let numbers = line * columns..line * columns + across.count;
+                    for (number, &offset) in numbers.clone().zip(&offsets[numbers]) {
+                        let at = first.wrapping_add(offset);
                         if let Some(dx) = dx.get_mut(at..at.wrapping_add(in_vectors)) {
                             add_if_winner(simd, number, winners, dy, dx);
                         }
