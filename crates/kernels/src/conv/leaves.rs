@@ -1,6 +1,6 @@
 //! The order in which the weight gradient sums over pixels.
 //!
-//! Large images are cut into leaves by their size alone, and each leaf's subtotal is added in turn.
+//! Large images are cut into leaves by the op's shape alone, and each leaf's subtotal is added in turn.
 //! Tiny images continue one chain, so any number of them can make a leaf.
 
 use core::ops::Range;
@@ -11,12 +11,12 @@ use super::winograd::weight_pass::LEAF_TILES;
 use super::{Conv, winograd};
 use crate::Window;
 
-/// The most pixels in a leaf. It sets the order of summation.
+/// The most pixels in a leaf of the direct way. It sets the order of summation.
 pub(super) const LEAF_PIXELS: usize = 256;
 /// The most pixels in an image that is summed without subtotals. It sets the order too.
 const CHAIN_PIXELS: usize = 64;
 
-/// Pixels that are consecutive in `dy`: whole images, whole lines of one, or part of a line.
+/// Whole images, whole lines of one, or part of a line; for Winograd's way, of a line of tiles.
 pub(super) struct Leaf {
     pub images: Range<usize>,
     pub down: Range<usize>,

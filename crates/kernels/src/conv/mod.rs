@@ -1,12 +1,12 @@
 //! Convolution and its two gradients. Dense layers are 1x1 convolutions.
 //!
-//! Every pass is a set of strided matrix products, which read one image where it lies
+//! The direct way makes every pass a set of strided matrix products, which read one image where it lies
 //! and take their other factor from panels packed in scratch. Each axis is cut into spans
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 //!
 //! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`.
-//! The choice is by shape alone.
+//! The choice is by shape and instruction set alone.
 
 mod by_leaf;
 mod channels;

@@ -5,7 +5,7 @@
 
 use super::channels::Channels;
 use super::finish::Finish;
-use super::portion::Portion;
+use super::portion::{self, Portion};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, image_pass, weight_pass};
 use crate::{Call, Window};
@@ -24,11 +24,13 @@ pub(super) fn suits(conv: &Conv) -> bool {
             && input[axis] + padding[axis] <= output[axis] + reach
     };
     let narrow = conv.groups == 1 && 2 * channels.width <= MAX_LANES;
-    // Pieces are whole lines, unless there is only one.
-    let even = result[0] > 1 && result[1].is_multiple_of(2);
+    // No piece may split a pair, as one of a single line or of channels could.
+    let whole = result[0] > 1
+        && result[1].is_multiple_of(2)
+        && portion::filters_per_unit(conv) >= conv.output_channels;
     let overlapping = dilation[1] == 1 && kernel[1] > 2 * stride[1];
     narrow
-        && even
+        && whole
         && overlapping
         && match conv.pass {
             Pass::WeightGradient => weight_pass::takes_whole_lines_by_leaf(conv),

@@ -135,7 +135,7 @@ pub(super) fn lines(conv: &Conv) -> Option<Lines> {
 
 /// Output channels in a unit of [`Axis::Channels`]. That of the input gradient is a multiple of
 /// the others', so that all passes can share a loop.
-fn filters_per_unit(conv: &Conv) -> usize {
+pub(super) fn filters_per_unit(conv: &Conv) -> usize {
     if conv.groups > 1 {
         return MAX_LANES.next_multiple_of(conv.output_channels / conv.groups);
     }

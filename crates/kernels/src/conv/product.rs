@@ -1,4 +1,4 @@
-//! The strided matrix product that every pass is made of.
+//! The strided matrix product that the direct way is made of.
 
 use core::ops::Range;
 

@@ -1,7 +1,7 @@
 //! The weight gradient.
 //!
 //! A task owns a block of `dw`, which it keeps packed in scratch while it passes over all pixels,
-//! a leaf at a time.
+//! a leaf at a time. Where there is only one thin block, tasks take leaves instead: see [`by_leaf`].
 
 use fearless_simd::Level;
 

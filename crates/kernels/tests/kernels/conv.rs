@@ -186,6 +186,9 @@ fn named_cases() {
         ("pairs with wide padding", window([9, 8], [3, 3], 1, 1, 2), [2, 3, 1], 2),
         ("pairs from many channels", window([6, 10], [3, 3], 1, 1, 1), [120, 2, 1], 2),
         ("pairs to many channels", window([6, 10], [3, 3], 1, 1, 1), [3, 120, 1], 2),
+        ("narrow, in pieces of 4 filters", window([14, 14], [13, 13], 1, 1, 6), [1, 8, 1], 2),
+        ("narrow, in pieces of 2 filters", window([10, 10], [17, 17], 1, 1, 8), [1, 4, 1], 2),
+        ("narrow, in pieces of 1 filter", window([10, 10], [25, 25], 1, 1, 12), [1, 2, 1], 2),
         ("dilated", window([20, 20], [3, 3], 1, 8, 8), [12, 28, 1], 2),
         ("stride and dilation share a factor", window([19, 19], [3, 3], 4, 2, 2), [5, 7, 1], 2),
         ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
@@ -267,7 +270,13 @@ fn random_cases() {
         if seed % 8 == 0 {
             (window.input[0], window.output[0]) = (1, 1);
         }
+        if seed % 4 == 1 {
+            // As pairs need it.
+            (window.stride, window.dilation[1], window.kernel[1]) = ([1; 2], 1, rng.usize(3..7));
+            (window.input[1], window.output[1]) = (2 * rng.usize(1..9), 2 * rng.usize(1..9));
+        }
         let (groups, inputs, outputs) = match rng.u8(..4) {
+            _ if seed % 4 == 1 => (1, 1 << rng.u8(..4), rng.usize(1..9)),
             0 => (rng.usize(2..80), 1, 1),
             1 => (rng.usize(2..12), 1 << rng.u8(..3), 1 << rng.u8(..4)),
             2 => (rng.usize(2..4), rng.usize(1..20), rng.usize(1..20)),
@@ -283,7 +292,7 @@ fn random_cases() {
 }
 
 #[test]
-fn nan_reaches_only_the_results_that_use_it() {
+fn the_direct_way_spreads_nan_only_to_the_results_that_use_it() {
     let rng = &mut fastrand::Rng::with_seed(2);
     for channels in [[10, 20, 1], [20, 20, 20], [24, 24, 6]] {
         for pass in PASSES {
