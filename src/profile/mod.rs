@@ -55,6 +55,7 @@ pub fn profile_inference(
     let machine = Machine::find(resources, None)?;
     let mut blueprint = forward.blueprint(&network, machine, data.as_ref(), batch);
     blueprint.batch = batch;
+    blueprint.data.is_reread = true;
     let trial = Trial::plan(blueprint, resources, profiling)?;
 
     let mut data: Box<dyn Dataset> = match data {
