@@ -132,7 +132,13 @@ impl<'a> Goal<'a> {
             }
         }
         drafts.sort_by(by_cost);
-        drafts.into_iter().find_map(|draft| draft.pack(budget, cap, effort / 16))
+        let mut best: Option<(Solution, f64)> = None;
+        for draft in drafts {
+            // A draft that packs badly is cut further, and can fall behind the next.
+            let to_beat = best.as_ref().map_or(f64::INFINITY, |&(_, cost)| cost);
+            best = draft.pack(budget, cap, effort / 16, to_beat).or(best);
+        }
+        best.map(|(solution, _)| solution)
     }
 
     /// Cuts that bring one staging within `cap`, unless they cost more than `to_beat`.
@@ -169,16 +175,26 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Cuts more until the packed program is within `budget`.
-    fn pack(self, budget: u64, mut cap: u64, effort: usize) -> Option<Solution> {
-        let Self { attempt, mut cuts, .. } = self;
+    /// Cuts more until the packed program is within `budget`, and returns it with its cost, if
+    /// that stays below `to_beat`.
+    fn pack(
+        self,
+        budget: u64,
+        mut cap: u64,
+        effort: usize,
+        to_beat: f64,
+    ) -> Option<(Solution, f64)> {
+        let Self { attempt, mut cuts, mut cost } = self;
         for shrink in 0..SHRINKS {
+            if cost >= to_beat {
+                break;
+            }
             let solution = Solution::new(&attempt, &cuts, budget);
             let code = solution.program.code_bytes();
             let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
             let bytes = solution.bytes().max(others + code);
             if bytes <= budget {
-                return Some(solution);
+                return Some((solution, cost));
             }
             let live = cap.min(solution.report.live_bytes.max(others) + code);
             drop(solution);
@@ -186,7 +202,7 @@ impl Draft<'_> {
             // each time.
             cap = live.checked_sub(((bytes - budget) * (shrink + 3)).div_ceil(4))?;
             attempt.fit(&mut cuts, cap, f64::INFINITY)?;
-            attempt.polish(&mut cuts, cap, effort);
+            cost = attempt.polish(&mut cuts, cap, effort);
         }
         None
     }
