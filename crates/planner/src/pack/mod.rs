@@ -6,6 +6,7 @@
 
 mod first_fit;
 mod item;
+mod occupancy;
 mod search;
 mod skyline;
 
