@@ -1,5 +1,6 @@
 //! `tightfit._native`: each job with its settings as flags, and its result as JSON.
 
+#![cfg(feature = "module")]
 #![forbid(unsafe_code)]
 
 mod arrays;
