@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::Args;
-use tightfit::flags::{self, CriterionFlags, ModelFlags, OptimizerFlags, ResourceFlags, StepFlags};
-use tightfit::{Inference, LoadedModel, Result, Training};
+use tightfit::flags::{self, LearningFlags, ModelFlags, ResourceFlags};
+use tightfit::{Inference, LoadedModel, Result};
 
 #[derive(Args)]
 struct ForInference {
@@ -22,11 +22,7 @@ struct ForTraining {
     #[command(flatten)]
     common: ForInference,
     #[command(flatten)]
-    step: StepFlags,
-    #[command(flatten)]
-    optimizer: OptimizerFlags,
-    #[command(flatten)]
-    criterion: CriterionFlags,
+    learning: LearningFlags,
     #[arg(long, value_name = "N")]
     steps: Option<u64>,
 }
@@ -50,13 +46,9 @@ pub fn for_inference(path: &Path, settings: &[(String, OsString)]) -> Result<Loa
 }
 
 pub fn for_training(path: &Path, settings: &[(String, OsString)]) -> Result<LoadedModel> {
-    let ForTraining { common, step, optimizer, criterion, steps } =
-        flags::parse(path, settings, &["shuffle"])?;
-    let mut training = Training::default();
+    let ForTraining { common, learning, steps } = flags::parse(path, settings, &["shuffle"])?;
+    let mut training = learning.settings();
     (training.batch, training.steps) = (common.batch, steps);
-    training.criterion = criterion.settings();
-    step.apply(&mut training);
-    optimizer.apply(&mut training);
     let resources = flags::as_guest(common.resources.settings()?);
     LoadedModel::for_training(&common.model.settings(), &training, &resources)
 }

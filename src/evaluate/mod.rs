@@ -99,23 +99,16 @@ pub fn evaluate(
         Exam::new(&mut network, &data.shapes, criterion, &asked, resources)?;
 
     let batch = sealed.unwrap_or(inference.batch.min(data.samples));
+    let machine = Machine::find(resources, None)?;
     let blueprint = Blueprint {
-        network: &network,
-        machine: Machine::find(resources, None)?,
-        graphs,
-        states: states.into(),
-        tables,
-        batch,
         data: Diet {
             main: Some(&data),
-            validation: None,
-            columns: data.shapes.inputs.len() + 1,
             checked_floats: scoring.label_floats,
-            is_reread: false,
+            ..Diet::labelled(&data.shapes)
         },
         buffers: tally.as_ref().map_or(0, Tally::heap_bytes),
         duty: Duty::one_pass(Some(data.samples), batch),
-        floor: 0,
+        ..Blueprint::new(&network, machine, (graphs, states, tables), batch)
     };
     let fitted = blueprint.fit(resources, None)?;
     network.warnings.extend(fitted.warnings.clone());

@@ -1,13 +1,75 @@
-//! The flags of the loss and the optimizer.
+//! The flags that say what a step of training does.
 
 use clap::Args;
 
-use super::values::{ClassWeights, LOSSES, OPTIMIZERS, SCHEDULES, class_weights, one_of, pair};
-use crate::{Criterion, Loss, Optimizer, Schedule, Training};
+use super::values::{
+    ClassWeights, LOSSES, MODES, OPTIMIZERS, SCHEDULES, class_weights, one_of, pair,
+};
+use crate::{Criterion, Loss, Mode, Optimizer, Schedule, Training};
+
+#[derive(Args)]
+pub struct LearningFlags {
+    #[command(flatten)]
+    step: StepFlags,
+    #[command(flatten)]
+    optimizer: OptimizerFlags,
+    #[command(flatten)]
+    criterion: CriterionFlags,
+}
+
+impl LearningFlags {
+    pub fn settings(&self) -> Training {
+        let mut settings = Training { criterion: self.criterion.settings(), ..Training::default() };
+        self.step.apply(&mut settings);
+        self.optimizer.apply(&mut settings);
+        settings
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Training")]
+struct StepFlags {
+    /// Batches in a step [default: 1]
+    #[arg(long, value_name = "N")]
+    accumulate: Option<u64>,
+    /// The key of shuffling, augmentation, dropout and fresh weights [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Take the samples in order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// Shuffle them, although the model's file says not to
+    #[arg(long, conflicts_with = "no_shuffle")]
+    shuffle: bool,
+    /// Weights or modules that do not train, such as 'layer1,layer2' or '*.bias'
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    freeze: Vec<String>,
+    /// Tensors that train although they are frozen, or were taken for constants
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    unfreeze: Vec<String>,
+    /// Whether BatchNorm uses the batch's statistics (train) or its running ones (eval)
+    #[arg(long, value_name = "MODE", default_value = "as-exported", value_parser = one_of(MODES))]
+    batch_norm: Mode,
+    /// Whether Dropout drops (train) or not (eval)
+    #[arg(long, value_name = "MODE", default_value = "as-exported", value_parser = one_of(MODES))]
+    dropout: Mode,
+}
+
+impl StepFlags {
+    fn apply(&self, settings: &mut Training) {
+        settings.accumulate = self.accumulate;
+        settings.seed = self.seed;
+        settings.shuffle = (self.shuffle || self.no_shuffle).then_some(self.shuffle);
+        settings.freeze = self.freeze.clone();
+        settings.unfreeze = self.unfreeze.clone();
+        settings.batch_norm = self.batch_norm;
+        settings.dropout = self.dropout;
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Optimizer")]
-pub struct OptimizerFlags {
+struct OptimizerFlags {
     /// The optimizer, with PyTorch's defaults [default: sgd]
     #[arg(long, value_parser = one_of(OPTIMIZERS))]
     optimizer: Option<Optimizer>,
@@ -50,7 +112,7 @@ pub struct OptimizerFlags {
 }
 
 impl OptimizerFlags {
-    pub fn apply(&self, settings: &mut Training) {
+    fn apply(&self, settings: &mut Training) {
         settings.optimizer = self.optimizer;
         settings.lr = self.lr;
         settings.momentum = self.momentum;

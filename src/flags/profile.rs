@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, ArgMatches, Args, Command, FromArgMatches};
 
 use super::values::{Named, named};
-use super::{CriterionFlags, ImageFlags, ModelFlags, OptimizerFlags, ResourceFlags, StepFlags};
+use super::{ImageFlags, LearningFlags, ModelFlags, ResourceFlags};
 use crate::{Inference, Profiling, Sensing, Training};
 
 /// The id of the argument that names a model, and those of what may be measured instead.
@@ -62,11 +62,7 @@ pub struct Profile {
     #[command(flatten)]
     pub resources: ResourceFlags,
     #[command(flatten)]
-    step: StepFlags,
-    #[command(flatten)]
-    optimizer: OptimizerFlags,
-    #[command(flatten)]
-    criterion: CriterionFlags,
+    learning: LearningFlags,
     #[command(flatten)]
     pub images: ImageFlags,
 }
@@ -87,15 +83,8 @@ impl Profile {
     }
 
     pub fn training(&self) -> Training {
-        let mut settings = Training {
-            batch: Some(self.batch),
-            criterion: self.criterion.settings(),
-            images: self.images.settings(),
-            ..Training::default()
-        };
-        self.step.apply(&mut settings);
-        self.optimizer.apply(&mut settings);
-        settings
+        let (batch, images) = (Some(self.batch), self.images.settings());
+        Training { batch, images, ..self.learning.settings() }
     }
 }
 

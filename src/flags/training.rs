@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::values::{MODES, PERIODS, one_of};
-use super::{CriterionFlags, ImageFlags, ModelFlags, OptimizerFlags, ResourceFlags};
-use crate::{Data, Existing, Inference, Mode, Period, Planning, Resources, Result, Training};
+use super::values::{PERIODS, one_of};
+use super::{ImageFlags, LearningFlags, ModelFlags, ResourceFlags};
+use crate::{Data, Existing, Inference, Period, Planning, Resources, Result, Training};
 
 #[derive(Args)]
 pub struct Demo {
@@ -77,9 +77,7 @@ pub struct TrainingJob {
     #[command(flatten)]
     training: TrainingFlags,
     #[command(flatten)]
-    optimizer: OptimizerFlags,
-    #[command(flatten)]
-    criterion: CriterionFlags,
+    learning: LearningFlags,
     #[command(flatten)]
     pub images: ImageFlags,
     /// Mirror half of the training images
@@ -110,14 +108,13 @@ impl TrainingJob {
 
     pub fn settings(&self) -> Training {
         let flags = &self.training;
-        let mut settings = Training {
+        Training {
             out: self.out.clone(),
             existing: match (self.resume, self.overwrite) {
                 (true, _) => Existing::Resume,
                 (_, true) => Existing::Overwrite,
                 _ => Existing::Refuse,
             },
-            criterion: self.criterion.settings(),
             images: self.images.settings(),
             flip: self.flip.or(self.no_augment.then_some(false)),
             crop: self.crop.or(self.no_augment.then_some(false)),
@@ -127,11 +124,8 @@ impl TrainingJob {
             checkpoint_every: flags.checkpoint_every,
             keep_best: flags.keep_best,
             patience: flags.patience,
-            ..Training::default()
-        };
-        flags.step.apply(&mut settings);
-        self.optimizer.apply(&mut settings);
-        settings
+            ..self.learning.settings()
+        }
     }
 }
 
@@ -158,8 +152,6 @@ struct TrainingFlags {
     /// Samples in a batch [default: 32]
     #[arg(long, value_name = "N")]
     batch: Option<usize>,
-    #[command(flatten)]
-    step: StepFlags,
     /// Passes over the data [default: 1, or as many as --steps needs]
     #[arg(long, value_name = "N")]
     epochs: Option<u64>,
@@ -175,46 +167,4 @@ struct TrainingFlags {
     /// Stop after this many epochs without a lower validation loss
     #[arg(long, value_name = "EPOCHS")]
     patience: Option<u64>,
-}
-
-/// The training flags that `profile` shares.
-#[derive(Args)]
-#[command(next_help_heading = "Training")]
-pub struct StepFlags {
-    /// Batches in a step [default: 1]
-    #[arg(long, value_name = "N")]
-    accumulate: Option<u64>,
-    /// The key of shuffling, augmentation, dropout and fresh weights [default: 0]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Take the samples in order
-    #[arg(long)]
-    no_shuffle: bool,
-    /// Shuffle them, although the model's file says not to
-    #[arg(long, conflicts_with = "no_shuffle")]
-    shuffle: bool,
-    /// Weights or modules that do not train, such as 'layer1,layer2' or '*.bias'
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    freeze: Vec<String>,
-    /// Tensors that train although they are frozen, or were taken for constants
-    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
-    unfreeze: Vec<String>,
-    /// Whether BatchNorm uses the batch's statistics (train) or its running ones (eval)
-    #[arg(long, value_name = "MODE", default_value = "as-exported", value_parser = one_of(MODES))]
-    batch_norm: Mode,
-    /// Whether Dropout drops (train) or not (eval)
-    #[arg(long, value_name = "MODE", default_value = "as-exported", value_parser = one_of(MODES))]
-    dropout: Mode,
-}
-
-impl StepFlags {
-    pub fn apply(&self, settings: &mut Training) {
-        settings.accumulate = self.accumulate;
-        settings.seed = self.seed;
-        settings.shuffle = (self.shuffle || self.no_shuffle).then_some(self.shuffle);
-        settings.freeze = self.freeze.clone();
-        settings.unfreeze = self.unfreeze.clone();
-        settings.batch_norm = self.batch_norm;
-        settings.dropout = self.dropout;
-    }
 }

@@ -14,10 +14,9 @@ use self::sampler::Sampler;
 use self::speaker::Speaker;
 use crate::error::require;
 use crate::job::{
-    Blueprint, Diet, Duty, Fitted, Machine, Network, Session, Tables, has_room, occasional,
-    with_tokenizer,
+    Blueprint, Fitted, Machine, Network, Session, Tables, has_room, occasional, with_tokenizer,
 };
-use crate::{Error, Model, Resources, Result, VenueUsage, Writes};
+use crate::{Error, Model, Resources, Result, VenueUsage};
 
 /// What a chat template may add to a prompt.
 const TEMPLATE_TOKENS: usize = 128;
@@ -202,23 +201,10 @@ fn fit(
     network.overlay_weights(&mut states)?;
     let in_run = [added, speaker.chunks].map(|runs| runs as u64)[..graphs.len()].to_vec();
     let sampler_bytes = Sampler::WORD_BYTES * language(network)?.words() as u64;
-    let blueprint = Blueprint {
-        network,
-        machine: Machine::find(resources, None)?,
-        graphs,
-        states: states.into(),
-        tables: Tables::default(),
-        batch: 1,
-        data: Diet {
-            main: None,
-            validation: None,
-            columns: 0,
-            checked_floats: 0,
-            is_reread: false,
-        },
-        buffers: decoder_bytes + sampler_bytes + (size_of::<u32>() * (prompt + added)) as u64,
-        duty: Duty { in_step: vec![1], in_run: Some(in_run), loads: 1, files: Writes::default() },
-        floor: 0,
-    };
+    let machine = Machine::find(resources, None)?;
+    let mut blueprint = Blueprint::new(network, machine, (graphs, states, Tables::default()), 1);
+    blueprint.buffers =
+        decoder_bytes + sampler_bytes + (size_of::<u32>() * (prompt + added)) as u64;
+    blueprint.duty.in_run = Some(in_run);
     blueprint.fit(resources, None)
 }

@@ -46,10 +46,15 @@ pub(super) struct Spill {
 }
 
 impl Duty {
+    /// Steps of so many runs of each program, with no known end.
+    pub(crate) fn endless(in_step: Vec<u64>) -> Self {
+        Self { in_step, in_run: None, loads: 1, files: Writes::default() }
+    }
+
     /// One program takes each sample once.
     pub(crate) fn one_pass(samples: Option<usize>, batch: usize) -> Self {
         let in_run = samples.map(|samples| vec![samples.div_ceil(batch.max(1)) as u64]);
-        Self { in_step: vec![1], in_run, loads: 1, files: Writes::default() }
+        Self { in_run, ..Self::endless(vec![1]) }
     }
 
     /// The fastest plan found in `room` that is within the limits, or else one that writes least.

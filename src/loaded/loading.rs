@@ -5,7 +5,7 @@ use crate::error::require;
 use crate::job::{Blueprint, Diet, Duty, Fitted, Machine, Network, OPEN_FILE, Session, Shapes};
 use crate::run::{self, Forward};
 use crate::train::{Besides, Lesson, Settings};
-use crate::{Inference, Model, Resources, Result, Schedule, Training, Writes};
+use crate::{Inference, Model, Resources, Result, Schedule, Training};
 
 impl LoadedModel {
     /// Loads a model that only answers, which takes the least memory.
@@ -52,29 +52,13 @@ impl LoadedModel {
         let Lesson { graphs, states, tables, scoring, totals, ports, .. } =
             Lesson::new(&mut network, &shapes, Besides::Outputs, &settings, resources)?;
         shapes.labels = Some(vec![scoring.label_floats]);
+        let machine = Machine::find(resources, None)?;
         let blueprint = Blueprint {
-            network: &network,
-            machine: Machine::find(resources, None)?,
-            graphs,
-            states: states.into(),
-            tables,
-            batch: settings.batch,
-            data: Diet {
-                main: None,
-                validation: None,
-                columns: shapes.inputs.len() + 1,
-                checked_floats: 0,
-                is_reread: false,
-            },
+            data: Diet::labelled(&shapes),
             // For saving, and for checking the labels of each step.
             buffers: OPEN_FILE + (size_of::<f32>() * scoring.label_floats) as u64,
-            duty: Duty {
-                in_step: settings.runs_in_step(),
-                in_run: None,
-                loads: 1,
-                files: Writes::default(),
-            },
-            floor: 0,
+            duty: Duty::endless(settings.runs_in_step()),
+            ..Blueprint::new(&network, machine, (graphs, states, tables), settings.batch)
         };
         let fitted = blueprint.fit(resources, None)?;
         let learner = Learner { settings, scoring, totals, steps: 0 };

@@ -29,7 +29,7 @@ pub use self::venues::VenueProfile;
 use crate::job::{Blueprint, Diet, Duty, Machine, Network, Order, SampleFeed, Sink};
 use crate::run::Forward;
 use crate::train::{Besides, Lesson, Settings, open_training_data};
-use crate::{Data, Error, Inference, Model, Resources, Result, Training, Writes};
+use crate::{Data, Error, Inference, Model, Resources, Result, Training};
 
 /// Times [`run`](crate::run) on full batches, and discards the outputs.
 ///
@@ -106,24 +106,16 @@ pub fn profile_training(
         data.as_ref().map_or_else(|| network.assumed_shapes(), |d| Ok(d.shapes.clone()))?;
     let Lesson { graphs, states, tables, scoring, totals, .. } =
         Lesson::new(&mut network, &shapes, Besides::Nothing, &training, resources)?;
-    let in_step = training.runs_in_step();
+    let machine = Machine::find(resources, None)?;
     let blueprint = Blueprint {
-        network: &network,
-        machine: Machine::find(resources, None)?,
-        graphs,
-        states: states.into(),
-        tables,
-        batch: training.batch,
         data: Diet {
             main: data.as_ref(),
-            validation: None,
-            columns: shapes.inputs.len() + 1,
             checked_floats: scoring.label_floats,
             is_reread: true,
+            ..Diet::labelled(&shapes)
         },
-        buffers: 0,
-        duty: Duty { in_step, in_run: None, loads: 1, files: Writes::default() },
-        floor: 0,
+        duty: Duty::endless(training.runs_in_step()),
+        ..Blueprint::new(&network, machine, (graphs, states, tables), training.batch)
     };
     let trial = Trial::plan(blueprint, resources, profiling, trace)?;
 

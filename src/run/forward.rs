@@ -48,12 +48,7 @@ impl Forward {
         let outputs = network.build(&mut builder, shapes, Modes::INFERENCE)?;
         builder.begin_layer("output", "Output");
         let outputs = end(&mut builder, outputs)?;
-        let port = |(name, tensor)| {
-            let mut port = Port::new(&mut builder, name, &tensor);
-            port.probabilities |= network.told_classes().is_some();
-            port
-        };
-        let ports = outputs.into_iter().map(port).collect();
+        let ports = Port::of_outputs(&mut builder, network, outputs);
         let mut router = Router::new(network, resources, batch);
         router.begin(&mut builder, Learning::default())?;
         let mut graphs = vec![builder.finish()];
@@ -118,26 +113,12 @@ impl Forward {
         batch: usize,
     ) -> Blueprint<'a> {
         let batch = self.sealed_batch.or(data.map(|data| batch.min(data.samples))).unwrap_or(batch);
+        let lanes = self.ports.iter().map(Port::lanes).sum();
         Blueprint {
-            network,
-            machine,
-            buffers: NpzWriter::heap_bytes(
-                self.ports.len(),
-                self.ports.iter().map(Port::lanes).sum(),
-            ),
-            graphs: self.graphs,
-            tables: self.tables,
-            states: self.states.into(),
-            batch,
-            data: Diet {
-                main: data,
-                validation: None,
-                columns: network.format.input_count(),
-                checked_floats: 0,
-                is_reread: false,
-            },
+            data: Diet { main: data, columns: network.format.input_count(), ..Diet::default() },
+            buffers: NpzWriter::heap_bytes(self.ports.len(), lanes),
             duty: Duty::one_pass(data.map(|data| data.samples), batch),
-            floor: 0,
+            ..Blueprint::new(network, machine, (self.graphs, self.states, self.tables), batch)
         }
     }
 }

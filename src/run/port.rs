@@ -7,7 +7,7 @@ use tightfit_data::ArraySpec;
 use tightfit_graph::{Builder, Interleaving, Tensor};
 
 use super::Output;
-use crate::job::{BLOCK_BYTES, FILE_BYTES};
+use crate::job::{BLOCK_BYTES, FILE_BYTES, Network};
 
 /// Channels shorter than this are cheaper to sort in the arena than to buffer for the file.
 const MIN_PIXELS: usize = 16 << 10;
@@ -39,8 +39,20 @@ pub(crate) struct Run<'a> {
 }
 
 impl Port {
-    /// Makes a tensor the next output column.
-    pub(crate) fn new(builder: &mut Builder, name: String, tensor: &Tensor) -> Self {
+    /// Makes named tensors the next output columns.
+    pub(crate) fn of_outputs(
+        builder: &mut Builder,
+        network: &Network,
+        outputs: Vec<(String, Tensor)>,
+    ) -> Vec<Self> {
+        let port = |(name, tensor)| {
+            let port = Self::new(builder, name, &tensor);
+            Self { probabilities: port.probabilities || network.told_classes().is_some(), ..port }
+        };
+        outputs.into_iter().map(port).collect()
+    }
+
+    fn new(builder: &mut Builder, name: String, tensor: &Tensor) -> Self {
         let large =
             |how: &Interleaving| tensor.elements() > Output::MAX_RUN && how.pixels >= MIN_PIXELS;
         let interleaving = tensor.interleaving().filter(large);

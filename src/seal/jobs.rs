@@ -9,7 +9,7 @@ use tightfit_trusted::Terms;
 use super::binding::SealedJob;
 use super::{Seal, SealedFileWriter};
 use crate::evaluate::Exam;
-use crate::job::{Blueprint, Booking, Diet, Duty, Machine, Network, Shapes, Signed, Tables};
+use crate::job::{Blueprint, Booking, Diet, Machine, Network, Shapes, Signed, Tables};
 use crate::run::Forward;
 use crate::train::{Besides, Lesson, Settings};
 use crate::{Error, Inference, Resources, Result, Size};
@@ -105,23 +105,10 @@ impl Signer<'_> {
                 none.insert(seal)
             }
         };
+        let machine = Machine::find(&self.resources, None)?;
         let blueprint = Blueprint {
-            network: self.network,
-            machine: Machine::find(&self.resources, None)?,
-            graphs,
-            states: states.into(),
-            tables,
-            batch,
-            data: Diet {
-                main: None,
-                validation: None,
-                columns: self.shapes.inputs.len() + 1,
-                checked_floats: 0,
-                is_reread: false,
-            },
-            buffers: 0,
-            duty: Duty::one_pass(None, batch),
-            floor: 0,
+            data: Diet::labelled(self.shapes),
+            ..Blueprint::new(self.network, machine, (graphs, states, tables), batch)
         };
         let fitted = blueprint
             .fit(&self.resources, None)

@@ -104,31 +104,26 @@ impl<'a> Course<'a> {
         let all_shapes = [&shapes].into_iter().chain(validation_shapes);
         let columns = all_shapes.flat_map(|shapes| shapes.inputs.iter().chain(&shapes.labels));
         let column_floats = columns.map(|shape| shape.iter().product());
+        let machine = Machine::find(resources, Some(&training.out))?;
         let blueprint = Blueprint {
-            network: &network,
-            machine: Machine::find(resources, Some(&training.out))?,
-            graphs,
-            states: states.into(),
-            tables,
-            batch,
             data: Diet {
                 main: data.as_ref(),
                 validation: validation.as_ref(),
-                columns: shapes.inputs.len() + 1,
                 checked_floats: column_floats.fold(scoring.label_floats, usize::max),
                 is_reread: true,
+                ..Diet::labelled(&shapes)
             },
             buffers: Folder::HEAP_BYTES
                 + saving.heap_bytes
                 + reports.heap_bytes()
                 + 3 * tally_bytes,
             duty,
-            floor: 0,
+            ..Blueprint::new(&network, machine, (graphs, states, tables), batch)
         };
         let plain = blueprint.fit_memory(resources, planning)?;
 
         let choice = Choice { training, resources, blueprint: &blueprint, plain: &plain };
-        let (prospect, cached) = (choice.prospect(), choice.improve(planning));
+        let (prospect, cached) = (choice.prospect(), choice.improve(planning)?);
         let (mut fitted, mut extraction) = (plain, None);
         if let Some((learning, mut planned)) = cached {
             learning.wear.check(resources)?;

@@ -124,8 +124,7 @@ impl Lesson {
             } else {
                 let outputs = network.build(&mut builder, shapes, modes)?;
                 builder.begin_layer("output", "Output");
-                let port = |(name, tensor)| Port::new(&mut builder, name, &tensor);
-                ports = outputs.into_iter().map(port).collect();
+                ports = Port::of_outputs(&mut builder, network, outputs);
             }
             router.follow(&mut builder, graphs.len(), &trainable);
             graphs.push(builder.finish());

@@ -1,9 +1,12 @@
 //! The features of frozen layers are computed once where that pays, and change no result.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value;
-use tightfit::{Data, Ending, Event, Mode, Model, Resources, Training};
+use tightfit::{
+    Data, Ending, ErrorKind, Event, Mode, Model, Planning, Resources, Training, Unit, Watcher,
+};
 
 use crate::resuming::start;
 use crate::workspace::{PIXELS, Workspace};
@@ -104,14 +107,38 @@ fn a_bad_sample_is_still_named() {
     workspace.fails(&line, 1, &["frozen layers", "sample 7 of data.npz"]);
 }
 
-#[test]
-fn a_caller_can_interrupt_the_extraction() {
-    let (workspace, mut training) = (Workspace::new(), Training::default());
+/// Three passes in which only the head trains.
+fn head_alone(workspace: &Workspace) -> (Model, Data<'static>, Training) {
+    let mut training = Training::default();
     (training.out, training.batch, training.epochs) = (workspace.path("out"), Some(5), Some(3));
     (training.freeze, training.unfreeze) = (vec!["*".into()], vec!["9".into()]);
     training.batch_norm = Mode::Eval;
-    let (model, data) =
-        (Model::new(workspace.path("model.onnx")), Data::file(workspace.path("data.npz")));
+    (Model::new(workspace.path("model.onnx")), Data::file(workspace.path("data.npz")), training)
+}
+
+#[test]
+fn a_watcher_can_interrupt_the_curve_of_the_cached_job() {
+    let workspace = Workspace::new();
+    let (model, data, training) = head_alone(&workspace);
+    let (mut resources, mut planning) = (Resources::default(), Planning::default());
+    planning.curve = true;
+    // The first curve is the plain job's.
+    let curves = AtomicU32::new(0);
+    resources.watcher = Watcher::new(move |progress| {
+        let begins = progress.unit == Unit::Budgets && progress.done == 1;
+        match begins && curves.fetch_add(1, Ordering::Relaxed) == 1 {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    });
+    let plan = tightfit::plan_training(&model, Some(data), None, &training, &resources, &planning);
+    assert_eq!(plan.unwrap_err().kind(), ErrorKind::Interrupted);
+}
+
+#[test]
+fn a_caller_can_interrupt_the_extraction() {
+    let workspace = Workspace::new();
+    let (model, data, training) = head_alone(&workspace);
     let mut seen = Vec::new();
     let trained =
         tightfit::train(&model, data, None, &training, &Resources::default(), &mut |event| {

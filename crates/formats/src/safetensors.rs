@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use tightfit_files::Reader;
-use tightfit_graph::{Encoding, Init, Role, State, StateId, States};
+use tightfit_graph::{Encoding, Init, StateId, States};
 
 use crate::error::{Fault, Result, refuse, require, some_of};
 use crate::{FormatError, ReadState, floats};
@@ -188,7 +188,8 @@ impl Overlay<'_> {
         if self.skip.contains(&name) || is_counter(&name) {
             return Ok(());
         }
-        let Some(id) = self.states.find(&name).filter(|&id| is_of_model(&self.states[id])) else {
+        let Some(id) = self.states.find(&name).filter(|&id| self.states[id].role.is_of_model())
+        else {
             self.unused.push(name);
             return Ok(());
         };
@@ -206,7 +207,9 @@ impl Overlay<'_> {
 
     fn warnings(&self) -> Result<Vec<String>> {
         let unmatched = self.states.iter().filter(|(id, state)| {
-            is_of_model(state) && !self.matched[id.index()] && !self.skip.contains(&state.name)
+            state.role.is_of_model()
+                && !self.matched[id.index()]
+                && !self.skip.contains(&state.name)
         });
         let missing: Vec<&str> = unmatched.map(|(_, state)| state.name.as_str()).collect();
         let (file, ours, theirs) = (self.file.display(), some_of(&missing), some_of(&self.unused));
@@ -300,8 +303,4 @@ impl<'de> Visitor<'de> for Entries<'_> {
         }
         Ok(outcome)
     }
-}
-
-fn is_of_model(state: &State) -> bool {
-    matches!(state.role, Role::Parameter | Role::Statistic | Role::Buffer)
 }

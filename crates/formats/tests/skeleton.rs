@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use tightfit_formats::net::{Opened, Request};
-use tightfit_formats::onnx::{self, Options, Switch};
+use tightfit_formats::onnx::{self, Options};
 use tightfit_formats::skeleton::{self, Skeleton};
 use tightfit_formats::{FormatError, Loader, caffe, darknet};
 use tightfit_graph::{Builder, Init, States};
@@ -29,9 +29,7 @@ fn models() -> [Opened; 3] {
 fn build(model: &onnx::Model) -> Result<(String, States), FormatError> {
     let sample = |port: &onnx::Port| port.shape.iter().skip(1).map(|n| n.unwrap_or(1)).collect();
     let input_shapes = &Vec::from_iter(model.inputs().iter().map(sample));
-    let [batch_statistics, dropout] = [Switch::AsExported; 2];
-    let options =
-        Options { input_shapes, whole: false, batch_statistics, dropout, unfreeze: &|_| false };
+    let options = Options::as_exported(input_shapes);
     let mut states = States::default();
     let mut builder = Builder::new(&mut states);
     model.build(&mut builder, &options)?.outputs.iter().for_each(|(_, it)| builder.output(it));

@@ -20,11 +20,11 @@ use self::fitter::{Fit, Fitter};
 pub(crate) use self::overhead::{OPEN_FILE, has_room, occasional};
 pub(crate) use self::refusal::too_small;
 use super::parts::Division;
-use super::{Allotment, Duty, Machine, Network, Opened, Parts, Tables, Wear};
+use super::{Allotment, Duty, Machine, Network, Opened, Parts, Shapes, Tables, Wear};
 use crate::error::require;
 use crate::plan::{Curve, Timeline};
 use crate::resources::free_budget;
-use crate::{Memory, Planning, Resources, Result};
+use crate::{ErrorKind, Memory, Planning, Resources, Result};
 
 /// More than any machine has, and far from overflow.
 pub(crate) const UNLIMITED: u64 = u64::MAX >> 2;
@@ -46,8 +46,8 @@ pub(crate) struct Blueprint<'a> {
     pub floor: u64,
 }
 
-/// The data of a job.
-#[derive(Clone, Copy)]
+/// The data of a job. The default is none at all.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Diet<'a> {
     /// What it trains or runs on. If it is not given, arrays are assumed.
     pub main: Option<&'a Opened<'a>>,
@@ -61,6 +61,11 @@ pub(crate) struct Diet<'a> {
 }
 
 impl<'a> Diet<'a> {
+    /// Inputs of these shapes and a label, which are read once.
+    pub(crate) fn labelled(shapes: &Shapes) -> Self {
+        Self { columns: shapes.inputs.len() + 1, ..Self::default() }
+    }
+
     /// The sets that are given, the main one first.
     pub(crate) fn sets(&self) -> impl Iterator<Item = &'a Opened<'a>> + use<'a> {
         self.main.into_iter().chain(self.validation)
@@ -131,7 +136,28 @@ fn instruction_bytes(plan: &planner::Plan) -> u64 {
     plan.bytes() - plan.capacity(Space::Host)
 }
 
-impl Blueprint<'_> {
+impl<'a> Blueprint<'a> {
+    /// A job that has no data or buffers, and runs its first graph for as long as it is asked to.
+    pub(crate) fn new(
+        network: &'a Network,
+        machine: Machine,
+        (graphs, states, tables): (Vec<Graph>, States, Tables),
+        batch: usize,
+    ) -> Self {
+        Self {
+            network,
+            machine,
+            graphs,
+            states: states.into(),
+            tables,
+            batch,
+            data: Diet::default(),
+            buffers: 0,
+            duty: Duty::endless(vec![1]),
+            floor: 0,
+        }
+    }
+
     /// The states as the planner is to see them.
     pub(super) fn planned_states(&self) -> &States {
         self.tables.planned_states().unwrap_or(&self.states)
@@ -173,16 +199,20 @@ impl Blueprint<'_> {
     }
 
     /// As [`Self::fit_memory`], for an alternative to a job that fits. It looks for no minimum,
-    /// as that could take more memory than `budget`.
+    /// as that could take more memory than `budget`, and fails only if it is interrupted.
     pub(crate) fn try_fit(
         &self,
         budget: Option<u64>,
         resources: &Resources,
         planning: Option<&Planning>,
-    ) -> Option<Fitted> {
-        let division = Division::new(self, resources).ok()?;
-        self.within(&Fitter::new(self, division.as_ref(), resources).ok()?, budget, planning)
-            .ok()?
+    ) -> Result<Option<Fitted>> {
+        let fitted = Division::new(self, resources).and_then(|division| {
+            self.within(&Fitter::new(self, division.as_ref(), resources)?, budget, planning)
+        });
+        match fitted {
+            Err(cause) if cause.kind() != ErrorKind::Interrupted => Ok(None),
+            other => other,
+        }
     }
 
     /// None if `budget` is too small. It fails if a venue's own is.

@@ -16,7 +16,7 @@ use crate::job::{
 };
 use crate::plan::seconds;
 use crate::train::Settings;
-use crate::{Planning, Protection, Resources, Writes};
+use crate::{Planning, Protection, Resources, Result, Writes};
 
 /// Frozen nodes must do one part in this many of a step's work. Nearly every model starts with a
 /// change of layout, which is frozen too.
@@ -58,22 +58,18 @@ impl<'a> Choice<'a> {
     }
 
     /// A better plan than the plain one. Its peak and its writes cover the extraction too.
-    pub fn improve(&self, planning: Option<&Planning>) -> Option<(Fitted, Extraction)> {
+    pub fn improve(&self, planning: Option<&Planning>) -> Result<Option<(Fitted, Extraction)>> {
         let Blueprint { machine, data, .. } = self.blueprint;
-        let training = self.part(0, data.main?.samples)?;
+        let training = data.main.and_then(|set| self.part(0, set.samples));
+        let Some((training, runs)) = training.zip(self.runs()) else { return Ok(None) };
         let validation =
             data.validation.and_then(|set| self.part(self.training.besides(), set.samples));
         let is_small = training.layout.bytes(false) <= self.budget() / MEMORY_SHARE;
         let places =
             [!is_small, is_small].into_iter().filter(|&on_disk| machine.may_swap || !on_disk);
-        let mut plans = places.filter_map(|on_disk| {
-            let parts = [&training].into_iter().chain(&validation);
-            let parts: Vec<&Part> = parts.take_while(|part| self.pays(part, on_disk)).collect();
-            self.plan(&parts, on_disk, planning)
-        });
-        let (plain, runs) = (self.plain, self.runs()?);
+        let plain = self.plain;
         let total = |fitted: &Fitted| fitted.wear.run.unwrap_or_default().total();
-        plans.find(|(learning, extraction)| {
+        let is_better = |(learning, extraction): &(Fitted, Extraction)| {
             let is_within = learning.wear.is_within(self.resources);
             if !plain.wear.is_within(self.resources) {
                 return is_within || total(learning) < total(plain);
@@ -82,7 +78,15 @@ impl<'a> Choice<'a> {
             let extracting = seconds(&extraction.fitted.costs(), &batches.collect::<Vec<_>>());
             let [with, without] = [learning, plain].map(|job| seconds(&job.costs(), runs));
             is_within && extracting + with < without
-        })
+        };
+        for on_disk in places {
+            let parts = [&training].into_iter().chain(&validation);
+            let parts: Vec<&Part> = parts.take_while(|part| self.pays(part, on_disk)).collect();
+            if let Some(better) = self.plan(&parts, on_disk, planning)?.filter(is_better) {
+                return Ok(Some(better));
+            }
+        }
+        Ok(None)
     }
 
     fn budget(&self) -> u64 {
@@ -140,12 +144,15 @@ impl<'a> Choice<'a> {
         parts: &[&Part],
         on_disk: bool,
         planning: Option<&Planning>,
-    ) -> Option<(Fitted, Extraction)> {
+    ) -> Result<Option<(Fitted, Extraction)>> {
+        let Some((first, plain_writes)) = parts.first().zip(self.plain.wear.run) else {
+            return Ok(None);
+        };
         let sum = |bytes: fn(&Layout, bool) -> u64| {
             parts.iter().map(|part| bytes(&part.layout, on_disk)).fold(0, u64::saturating_add)
         };
         let (bytes, memory) = (sum(Layout::bytes), sum(Layout::memory_bytes));
-        let sample_bytes = parts.first()?.layout.sample_bytes(false);
+        let sample_bytes = first.layout.sample_bytes(false);
         let mut resources = self.resources.clone();
         // The plain plan is held meanwhile, and so are its graphs.
         resources.reserved =
@@ -169,8 +176,13 @@ impl<'a> Choice<'a> {
         };
         job.duty.files.feature_bytes =
             if on_disk { bytes.saturating_add(parts.len() as u64 * FILE_BYTES) } else { 0 };
-        let mut learning = job.try_fit(self.plain.budget, &resources, planning)?;
-        let writes = learning.wear.run?;
+        let fit = |job: &Blueprint, resources: &Resources, planning| -> Result<_> {
+            let fitted = job.try_fit(self.plain.budget, resources, planning)?;
+            Ok(fitted.and_then(|fitted| fitted.wear.run.map(|writes| (fitted, writes))))
+        };
+        let Some((mut learning, writes)) = fit(&job, &resources, planning)? else {
+            return Ok(None);
+        };
 
         let mut states = States::default();
         let graphs =
@@ -179,16 +191,16 @@ impl<'a> Choice<'a> {
         job.graphs.extend(graphs);
         (job.states, job.tables) = (states.into(), Tables::default());
         let in_run = Some(parts.iter().map(|part| part.batches).collect());
-        job.duty = Duty { in_step: vec![1], in_run, loads: 1, files: Writes::default() };
+        job.duty = Duty { in_run, ..Duty::endless(vec![1]) };
         resources.reserved = resources.reserved.saturating_add(learning.held);
         // Features end before any protected layer.
         resources.protection = Protection::default();
         // Both jobs count the data that is unpacked.
         let spent = writes.total().saturating_sub(writes.data_bytes);
         resources.write_limit = resources.write_limit.map(|limit| limit.saturating_sub(spent));
-        let fitted = job.try_fit(self.plain.budget, &resources, None)?;
+        let Some((fitted, extracting)) = fit(&job, &resources, None)? else { return Ok(None) };
 
-        let swap_bytes = writes.swap_bytes.saturating_add(fitted.wear.run?.swap_bytes);
+        let swap_bytes = writes.swap_bytes.saturating_add(extracting.swap_bytes);
         // A feature that leaves in pieces may write the blocks between them twice.
         let in_pieces = |to: &Place| matches!(to.space, Space::Output(_)) && to.band.is_some();
         let plans = fitted.parts.plans(&fitted.plan).filter(|_| on_disk);
@@ -201,13 +213,13 @@ impl<'a> Choice<'a> {
         learning.minimum = self.plain.minimum;
         let sound = fitted.in_memory == learning.in_memory
             && resources.step_write_limit.is_none_or(|limit| fitted.wear.step_bytes <= limit)
-            && (!resources.no_swap || writes.data_bytes <= self.plain.wear.run?.data_bytes)
+            && (!resources.no_swap || writes.data_bytes <= plain_writes.data_bytes)
             && (!on_disk || has_space(&writes, [&learning, &fitted]));
         let cache = FeatureCache { sample_bytes, bytes: Some(bytes), in_memory: !on_disk };
         let layouts = parts.iter().map(|part| part.layout.clone()).collect();
         let extraction =
             Extraction { cache, fitted, inputs: self.inputs(), layouts, stores: vec![] };
-        sound.then_some((learning, extraction))
+        Ok(sound.then_some((learning, extraction)))
     }
 }
 

@@ -107,6 +107,14 @@ pub struct Options<'a> {
     pub unfreeze: &'a dyn Fn(&str) -> bool,
 }
 
+impl<'a> Options<'a> {
+    /// For samples of these shapes, with every layer as its file has it.
+    pub fn as_exported(input_shapes: &'a [Vec<usize>]) -> Self {
+        let [batch_statistics, dropout] = [Switch::AsExported; 2];
+        Self { input_shapes, whole: false, batch_statistics, dropout, unfreeze: &|_| false }
+    }
+}
+
 /// What building a model gives.
 #[derive(Debug)]
 pub struct Imported {

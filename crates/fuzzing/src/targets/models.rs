@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use tightfit_formats::net::{Opened, Request};
-use tightfit_formats::onnx::{self, Options, Switch};
+use tightfit_formats::onnx::{self, Options};
 use tightfit_formats::skeleton::{self, Skeleton};
 use tightfit_formats::{FormatError, caffe, darknet, hf, nntrainer};
 use tightfit_graph::{Builder, Loss, Role, States, Tensor};
@@ -172,9 +172,7 @@ pub(super) fn train(case: &Case, opened: Result<Opened, FormatError>) -> Verdict
 fn build(model: &onnx::Model) -> Result<States, FormatError> {
     let sample = |port: &onnx::Port| port.shape.iter().skip(1).map(|n| n.unwrap_or(2)).collect();
     let input_shapes = &Vec::from_iter(model.inputs().iter().map(sample));
-    let [batch_statistics, dropout] = [Switch::AsExported; 2];
-    let options =
-        Options { input_shapes, whole: false, batch_statistics, dropout, unfreeze: &|_| false };
+    let options = Options::as_exported(input_shapes);
     let mut states = States::default();
     let mut builder = Builder::new(&mut states);
     let outputs = match model.build_with_auxiliary(&mut builder, &options) {
