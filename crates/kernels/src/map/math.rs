@@ -145,7 +145,9 @@ pub(super) fn erf<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 /// To the nearest integer, ties to even. SSE2 has no instruction for it.
 #[inline(always)]
 pub(super) fn round<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    x.abs().simd_lt(TWO_TO_23).select((x.abs() + TWO_TO_23 - TWO_TO_23).copysign(x), x)
+    // The sign comes last: Rust 1.95 can miscompile a choice between `x` and its own `copysign`.
+    let size = x.abs();
+    size.simd_lt(TWO_TO_23).select(size + TWO_TO_23 - TWO_TO_23, size).copysign(x)
 }
 
 #[inline(always)]
