@@ -78,12 +78,14 @@ class Bench:
     def plan(self, mib: int | None, *flags: object) -> Result:
         return self.tightfit(mib, "plan", *flags)
 
-    def time_steps(self, mib: int | None, *flags: object, threads: int = THREADS) -> Result:
+    def time_steps(
+        self, mib: int | None, *flags: object, threads: int = THREADS, folder: str = "out"
+    ) -> Result:
         """Training's summary, with the median `seconds` of a step; the first counts only if alone.
 
         Its `digest` is of the losses.
         """
-        out = self.scratch / "out"
+        out = self.scratch / folder
         result = self.tightfit(mib, "train", *flags, "--out", out, "--overwrite", threads=threads)
         events = map(json.loads, (out / "metrics.jsonl").read_text().splitlines())
         steps = [event for event in events if event["event"] == "step"]

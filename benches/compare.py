@@ -145,6 +145,10 @@ def command_line() -> argparse.ArgumentParser:
     add_targets(part(budgets.lookahead, rounds=3, steps=4), TRAINING[:1])
     protect = part(protected.protect, rounds=20, steps=3)
     protect.add_argument("name", nargs="?", choices=protected.LAST_STAGES, default="resnet18")
+    about = (
+        "run a round's jobs side by side, in slices of time, which cancels a shared host's noise"
+    )
+    protect.add_argument("--sliced", action="store_true", help=about)
     on_gpu = part(gpu.gpu, rounds=3, steps=20)
     add_names(on_gpu, ["resnet18", "resnet50"])
     about = "tightfit's --device; CUDA_VISIBLE_DEVICES must give PyTorch the same [%(default)s]"

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,9 @@ from cgroups import Throttle, confinement
 GNU_TIME = Path("/usr/bin/time")
 
 Result = dict[str, Any]
+
+# The command that each thread is waiting for.
+PROCESS_GROUPS: dict[int, int] = {}
 
 
 def script(name: str) -> list[str]:
@@ -65,9 +69,11 @@ def run_to_end(words: list[str]) -> subprocess.CompletedProcess[str]:
     """As `subprocess.run`, but an interruption kills the command's own children too."""
     pipe = subprocess.PIPE
     with subprocess.Popen(words, stdout=pipe, stderr=pipe, text=True, process_group=0) as child:
+        PROCESS_GROUPS[threading.get_ident()] = child.pid
         try:
             stdout, stderr = child.communicate()
         finally:
+            del PROCESS_GROUPS[threading.get_ident()]
             if child.returncode is None:
                 os.killpg(child.pid, signal.SIGKILL)
     return subprocess.CompletedProcess(words, child.returncode, stdout, stderr)

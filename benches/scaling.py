@@ -137,7 +137,8 @@ def main() -> None:
         print("| Job | Samples or nodes | Processor seconds | Seconds | Peak MiB |")
         print("|---|---|---|---|---|")
         if arguments.only != "nodes":
-            compare("An epoch of a compressed .npz", arguments.samples, training(".npz"))
+            # A short array of labels stays in memory, which halves the reads of a sample.
+            compare("An epoch of a compressed .npz", 2 * arguments.samples, training(".npz"))
             compare("An epoch of a CSV", arguments.samples, training(".csv"))
             compare("An epoch of a folder of PNGs", arguments.samples // 5, training(""))
         if arguments.only != "data":
