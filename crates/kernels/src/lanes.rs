@@ -7,9 +7,19 @@ use fearless_simd::{f32x16, prelude::*};
 
 pub(crate) const LANES: usize = 16;
 
+/// A vector of at most [`LANES`] floats.
+pub(crate) trait Floats<S: Simd>: SimdBase<S, Element = f32> {}
+impl<S: Simd, V: SimdBase<S, Element = f32>> Floats<S> for V {}
+
 /// The floats from `at` on, with zeros past the end of `source`.
 #[inline(always)]
 pub(crate) fn load<S: Simd>(simd: S, source: &[f32], at: usize) -> f32x16<S> {
+    load_as(simd, source, at)
+}
+
+/// As [`load`], for a vector that may be narrower.
+#[inline(always)]
+pub(crate) fn load_as<S: Simd, V: Floats<S>>(simd: S, source: &[f32], at: usize) -> V {
     #[cold]
     #[inline(never)]
     fn padded(rest: &[f32]) -> [f32; LANES] {
@@ -17,23 +27,23 @@ pub(crate) fn load<S: Simd>(simd: S, source: &[f32], at: usize) -> f32x16<S> {
         lanes[..rest.len()].copy_from_slice(rest);
         lanes
     }
-    match source.get(at..at.wrapping_add(LANES)) {
-        Some(lanes) => f32x16::from_slice(simd, lanes),
-        None => f32x16::load_array(simd, padded(&source[at..])),
+    match source.get(at..at.wrapping_add(V::LEN)) {
+        Some(lanes) => V::from_slice(simd, lanes),
+        None => V::from_slice(simd, &padded(&source[at..])[..V::LEN]),
     }
 }
 
 /// Writes as many lanes as `target` has room for, from `at` on.
 #[inline(always)]
-pub(crate) fn store<S: Simd>(value: f32x16<S>, target: &mut [f32], at: usize) {
+pub(crate) fn store<S: Simd, V: Floats<S>>(value: V, target: &mut [f32], at: usize) {
     #[cold]
     #[inline(never)]
-    fn truncated(lanes: [f32; LANES], rest: &mut [f32]) {
-        rest.copy_from_slice(&lanes[..rest.len()]);
+    fn truncated<S: Simd>(value: impl Floats<S>, rest: &mut [f32]) {
+        rest.copy_from_slice(&value.as_slice()[..rest.len()]);
     }
-    match target.get_mut(at..at.wrapping_add(LANES)) {
+    match target.get_mut(at..at.wrapping_add(V::LEN)) {
         Some(lanes) => value.store_slice(lanes),
-        None => truncated(value.to_array(), &mut target[at..]),
+        None => truncated(value, &mut target[at..]),
     }
 }
 

@@ -4,7 +4,7 @@ use fearless_simd::{f32x16, mask32x16, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch::with_simd;
-use crate::lanes::{LANES, load, store, vectors};
+use crate::lanes::{Floats, LANES, load, store, vectors};
 use crate::tasks::for_each_block;
 use crate::{Axis, Call, Division, Kernel, Reach};
 
@@ -22,13 +22,13 @@ pub struct Gate {
 
 impl Gate {
     #[inline(always)]
-    pub(crate) fn passes<S: Simd>(self, y: f32x16<S>) -> mask32x16<S> {
-        let mut passes = mask32x16::splat(y.simd, true);
+    pub(crate) fn passes<S: Simd, V: Floats<S>>(self, y: V) -> V::Mask {
+        let mut passes = V::Mask::splat(y.token(), true);
         if let Some(low) = self.above {
-            passes &= y.simd_gt(f32x16::splat(y.simd, low));
+            passes &= y.simd_gt(V::splat(y.token(), low));
         }
         if let Some(high) = self.below {
-            passes &= y.simd_lt(f32x16::splat(y.simd, high));
+            passes &= y.simd_lt(V::splat(y.token(), high));
         }
         passes
     }

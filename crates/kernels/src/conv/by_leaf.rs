@@ -8,7 +8,7 @@ use super::leaves::LEAF_PIXELS;
 use super::pack::WeightBlock;
 use super::portion::{Portion, Way};
 use super::weight_pass::WeightPass;
-use super::{Conv, cost, pairs};
+use super::{Conv, bordered, cost, pairs};
 use crate::Workers;
 use crate::reduction::{Footprint, Reduction, reduce};
 use crate::share::Shared;
@@ -17,7 +17,7 @@ use crate::share::Shared;
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
     let window = if way == Way::Pairs { pairs::paired(conv).window } else { conv.window };
     Footprint::new(
-        LEAF_PIXELS * columns,
+        LEAF_PIXELS * columns + bordered::scratch(conv),
         0,
         conv.input_channels / conv.groups * window.taps() * columns,
         usize::MAX,
@@ -74,7 +74,11 @@ impl Reduction for ByLeaf<'_> {
         for (index, leaf) in leaves.enumerate() {
             let mut leaf = self.pass.leaves.get(leaf);
             leaf.across.end /= if self.unpaired.is_some() { 2 } else { 1 };
-            self.pass.add_leaf(self.block, &leaf, &mut partials[index * len..][..len], workspace);
+            let sums = &mut partials[index * len..][..len];
+            match self.pass.leaves.bordered {
+                true => bordered::add_leaf(self.pass, self.block, &leaf, sums, workspace),
+                false => self.pass.add_leaf(self.block, &leaf, sums, workspace),
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::span::even_size;
 use super::winograd::TILE;
 use super::winograd::weight_pass::LEAF_TILES;
-use super::{Conv, winograd};
+use super::{Conv, bordered, winograd};
 use crate::Window;
 
 /// The most pixels in a leaf of the direct way. It sets the order of summation.
@@ -44,6 +44,8 @@ pub(super) struct Leaves {
     /// Whether they are cut by output, so that taps make up for the lack of channels as rows.
     /// A result then has a subtotal for each span, which rules out a chain across images.
     pub by_output: bool,
+    /// Whether each has its padding [written out](bordered), and so is one span.
+    pub bordered: bool,
     /// Along each axis, from the start of the first to past the start of the last.
     starts: [Range<usize>; 2],
     images: usize,
@@ -62,10 +64,12 @@ impl Leaves {
             if winograd::suits(conv) { (TILE, LEAF_TILES) } else { (1, LEAF_PIXELS) };
         let [down, across] = [height, width].map(|pixels| pixels.div_ceil(side));
         let size = [even_size(down, most / across.max(1), 1), even_size(across, most, 1)];
+        let size = size.map(|squares| squares * side);
         Self {
-            size: size.map(|squares| squares * side),
+            size,
             chained: height * width <= CHAIN_PIXELS && !by_output && side == 1,
             by_output,
+            bordered: bordered::suits(conv, size),
             starts: [0..height, 0..width],
             images: 1,
             extent: [height, width],

@@ -5,9 +5,10 @@
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 //!
-//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`.
-//! The choice is by shape and instruction set alone.
+//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs` and
+//! `bordered`. The choice is by shape and instruction set alone.
 
+mod bordered;
 mod by_leaf;
 mod channels;
 mod cost;

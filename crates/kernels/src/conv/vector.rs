@@ -7,8 +7,9 @@ use core::arch::aarch64::{
 };
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::{
-    __m256i, _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_maskstore_ps, _mm256_permutevar8x32_ps,
-    _mm256_set1_epi32, _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
+    __m128, __m256i, _mm_castps_si128, _mm_movehl_ps, _mm_store_ss, _mm_storeu_ps, _mm_storeu_si64,
+    _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_permutevar8x32_ps, _mm256_set1_epi32,
+    _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
 };
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use core::mem::transmute_copy;
@@ -117,12 +118,11 @@ pub(super) unsafe fn store_first<S: Simd>(vector: S::f32s, to: *mut f32, count: 
     // SAFETY: only `count` floats are written; otherwise as in `load_first`.
     unsafe {
         match lanes::<S>() {
-            // Masked stores are slow on some processors.
             all if all == count => store::<S>(vector, to),
             #[cfg(target_arch = "x86_64")]
             16 => _mm512_mask_storeu_ps(to, bit_mask(count), transmute_copy(&vector)),
             #[cfg(target_arch = "x86_64")]
-            8 => _mm256_maskstore_ps(to, lane_mask(count), transmute_copy(&vector)),
+            8 => store_in_parts(transmute_copy(&vector), to, count),
             #[cfg(target_arch = "aarch64")]
             4 => store_short(transmute_copy(&vector), to, count),
             all => (0..all).filter(|&lane| lane < count).for_each(|i| *to.add(i) = vector[i]),
@@ -141,6 +141,29 @@ fn bit_mask(count: usize) -> u16 {
 #[inline]
 fn lane_mask(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
+/// AVX2's masked store takes AMD's processors a dozen cycles.
+///
+/// # Safety
+/// `count` floats, fewer than eight, must be writable at `to`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn store_in_parts([mut rest, high]: [__m128; 2], mut to: *mut f32, count: usize) {
+    // SAFETY: only `count` floats are written, and x86-64 always has SSE2.
+    unsafe {
+        if count & 4 != 0 {
+            _mm_storeu_ps(to, rest);
+            (rest, to) = (high, to.add(4));
+        }
+        if count & 2 != 0 {
+            _mm_storeu_si64(to.cast(), _mm_castps_si128(rest));
+            (rest, to) = (_mm_movehl_ps(rest, rest), to.add(2));
+        }
+        if count & 1 != 0 {
+            _mm_store_ss(to, rest);
+        }
+    }
 }
 
 /// NEON has no masks, so this takes a pair and a single float in place of a test for each lane.

@@ -150,8 +150,9 @@ fn add_if_winner<S: Simd>(simd: S, number: usize, winners: &[u8], dy: &[f32], dx
     let vectors = winners.as_chunks::<LANES>().0.iter().zip(dy.as_chunks().0);
     for ((winners, &dy), dx) in vectors.zip(dx.as_chunks_mut().0) {
         let wins = u32x16::from_fn(simd, |lane| winners[lane].into()).simd_eq(number as u32);
-        let old = f32x16::load_array(simd, *dx);
-        *dx = wins.select(old + f32x16::load_array(simd, dy), old).to_array();
+        // Selecting among sums would compile to a masked store, which is slow on some processors.
+        let term = wins.select(f32x16::load_array(simd, dy), f32x16::splat(simd, -0.0));
+        *dx = (f32x16::load_array(simd, *dx) + term).to_array();
     }
 }
 

@@ -1,6 +1,7 @@
 //! Max pooling and its gradient.
 
 mod gradient;
+mod halving;
 mod search;
 
 use core::ops::Range;
@@ -113,7 +114,10 @@ impl MaxPool {
         let in_x = |lines: Range<usize>| band.start + lines.start..band.start + lines.end;
         match self.pass {
             PoolPass::Forward => for_each(width * self.channels, &|lines, y| {
-                with_simd!(level, simd => self.forward(simd, inputs[0], lines, y));
+                with_simd!(level, simd => match self.halves() {
+                    true => self.halve(simd, inputs[0], lines, y),
+                    false => self.forward(simd, inputs[0], lines, y),
+                });
             }),
             PoolPass::Gradient => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ([inputs[0], inputs[1]], in_x(lines));
@@ -121,11 +125,17 @@ impl MaxPool {
             }),
             PoolPass::Winners(gate) => for_each(width * self.winner_floats(), &|lines, floats| {
                 let winners = cast_slice_mut(floats);
-                with_simd!(level, simd => self.find_winners(simd, inputs[0], gate, lines, winners));
+                with_simd!(level, simd => match self.halves() {
+                    true => self.find_corners(simd, inputs[0], gate, lines, winners),
+                    false => self.find_winners(simd, inputs[0], gate, lines, winners),
+                });
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));
-                with_simd!(level, simd => self.route(simd, operands, lines, dx));
+                with_simd!(level, simd => match self.halves() {
+                    true => self.route_to_corners(simd, operands, lines, dx),
+                    false => self.route(simd, operands, lines, dx),
+                });
             }),
         }
     }
