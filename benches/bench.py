@@ -4,8 +4,9 @@ import hashlib
 import json
 import statistics
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +21,11 @@ ONNX_PEER = script("onnx_peer.py")
 NO_CONFIG = ["TIGHTFIT_SYSTEM_CONFIG=", "TIGHTFIT_USER_CONFIG="]
 
 Key = TypeVar("Key", bound=Hashable)
+
+
+def check_digests(last_job: object, runs: Iterable[Result]) -> None:
+    if len({run.get("digest") for run in runs} - {None}) > 1:
+        sys.exit(f"tightfit's result differs between runs, first at: {last_job}")
 
 
 @dataclass
@@ -37,15 +43,12 @@ class Bench:
         Fails unless the jobs that give a `digest` of their result all give the same.
         """
         runs: dict[Key, list[Result]] = {key: [] for key in jobs}
-        digests = set()
         for turn in range(self.rounds):
             for key, job in jobs.items():
                 run = job()
                 print(f"round {turn + 1}, {key}: {run['wall_seconds']:.1f} s", file=sys.stderr)
                 runs[key].append(run)
-                digests.add(run.get("digest"))
-                if len(digests - {None}) > 1:
-                    sys.exit(f"tightfit's result differs between runs, first at: {key}")
+                check_digests(key, chain(*runs.values()))
         return runs
 
     def files(self, name: str) -> Path:

@@ -1,11 +1,10 @@
 """The part that measures what protected layers cost."""
 
 import os
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from bench import Bench
+from bench import Bench, check_digests
 from measure import Result
 from slices import in_slices
 from speed import FEWEST_STEPS, training
@@ -37,12 +36,12 @@ def protect(bench: Bench, name: str, steps: int, sliced: bool) -> None:
 def protect_in_slices(bench: Bench, name: str, jobs: Mapping[str, Callable[..., Result]]) -> None:
     """A second unprotected job shows the method's own error."""
     # The first run measures the machine, for which it must be alone.
-    digest = jobs["none"]()["digest"]
+    alone = jobs["none"]()
     every = {**jobs, "none, again": jobs["none"]}
     apart = {key: partial(job, folder=f"out{at}") for at, (key, job) in enumerate(every.items())}
     rounds = [in_slices(apart) for _ in range(bench.rounds)]
-    if any(run["digest"] != digest for runs in rounds for run in runs.values()):
-        sys.exit("tightfit's losses differ between runs")
+    for key in every:
+        check_digests(key, [alone, *(runs[key] for runs in rounds)])
     plain = [runs["none"] for runs in rounds]
     with table("Workload", "`--protect`", "Times as long") as row:
         for layers in [key for key in every if key != "none"]:
