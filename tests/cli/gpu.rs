@@ -12,12 +12,15 @@ use crate::workspace::{Workspace, tensors};
 const JOB: &str = "--device gpu --batch 5 --momentum 0.9";
 /// Its weights and their momentum take about 40 MiB.
 const RESNET: &str = "zoo:resnet10t --input-shape 1,28,28 --classes 3 --data data.npz --steps 2";
+/// One dense layer, for tests that many shaders would only slow: each process compiles them anew.
+const DENSE: &str = "[net]\nwidth=28\nheight=28\nchannels=1\n[connected]\noutput=3\n[softmax]\n";
 /// Has transfers go through pinned memory, as they do to a card.
 const STAGED: &str = "--set shared_memory=false";
 
-/// None, with a note, on a machine with no Vulkan driver.
+/// It also holds `dense.cfg`. None, with a note, on a machine with no Vulkan driver.
 pub fn workspace_with_gpu() -> Option<Workspace> {
     let workspace = Workspace::new();
+    std::fs::write(workspace.path("dense.cfg"), DENSE).unwrap();
     let output = workspace.command("plan model.onnx --device gpu").output().unwrap();
     if String::from_utf8_lossy(&output.stderr).contains("no GPU was found") {
         return skipped("there is no Vulkan adapter");
@@ -124,7 +127,7 @@ fn a_missing_adapter_is_named_and_a_cpu_job_loads_no_driver() {
     }
     // The Vulkan loader then tells of all that it does.
     let is_loaded = |flags: &str| {
-        let line = format!("eval model.onnx --data data.npz {flags}");
+        let line = format!("eval dense.cfg --data data.npz {flags}");
         let output = workspace.command(&line).env("VK_LOADER_DEBUG", "all").output().unwrap();
         assert!(output.status.success());
         String::from_utf8_lossy(&output.stderr).contains("Vulkan Loader")

@@ -43,7 +43,7 @@ impl Faulty {
     }
 
     fn command(&self, out: &str, flags: &str, driver: &str) -> Command {
-        let job = "train model.onnx --data data.npz --epochs 2 --resume";
+        let job = "train dense.cfg --data data.npz --epochs 2 --resume";
         let mut command = self.0.command(&format!("{job} {JOB} --out {out} {flags}"));
         // Older loaders know only the second.
         command

@@ -10,7 +10,7 @@ use super::portion::Portion;
 use super::weight_pass::WeightPass;
 use crate::Window;
 
-/// The most floats in a copy.
+/// The most floats in a copy, which is on the stack.
 const FLOATS: usize = 1024;
 
 /// Whether leaves of `size` gain from it. It must be asked of the whole convolution.
@@ -19,11 +19,6 @@ pub(super) fn suits(conv: &Conv, size: [usize; 2]) -> bool {
     conv.input_channels == 1
         && conv.window.padding != [0; 2]
         && height.saturating_mul(width) <= FLOATS
-}
-
-/// Floats of scratch, besides those of [`WeightPass::add_leaf`].
-pub(super) fn scratch(conv: &Conv) -> usize {
-    if conv.input_channels == 1 { FLOATS } else { 0 }
 }
 
 /// The size of what outputs of `size` read, with padding.
@@ -44,9 +39,7 @@ pub(super) fn add_leaf(
     let Window { input: [height, width], stride, padding, .. } = conv.window;
     let output = [leaf.down.len(), leaf.across.len()];
     let input = reach(&conv.window, output);
-    let (copy, scratch) = scratch.split_at_mut(FLOATS);
-    let copy = &mut copy[..input[0] * input[1]];
-    copy.fill(0.0);
+    let copy = &mut [0.0; FLOATS][..input[0] * input[1]];
 
     // Positions are counted from the start of the padding.
     let left = leaf.across.start * stride[1];

@@ -17,7 +17,7 @@ use crate::share::Shared;
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
     let window = if way == Way::Pairs { pairs::paired(conv).window } else { conv.window };
     Footprint::new(
-        LEAF_PIXELS * columns + bordered::scratch(conv),
+        LEAF_PIXELS * columns,
         0,
         conv.input_channels / conv.groups * window.taps() * columns,
         usize::MAX,
