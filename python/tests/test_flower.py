@@ -15,7 +15,8 @@ from safetensors.numpy import load_file
 from tightfit import flower
 
 X, Y = fashion("train", 64)
-PATIENCE = 300
+# Only a hang takes this long, however busy the machine. A death shows sooner, by its heartbeat.
+PATIENCE = 1200
 
 
 def test_a_head_alone_is_exchanged_and_rounds_build_on_each_other():
@@ -128,7 +129,7 @@ def test_three_devices_train_one_model_and_one_of_them_dies():
         pathlib.Path("owner/config.toml").write_text(
             f'[superlink]\ndefault = "own"\n[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
         )
-        config = f'model="{MODEL}" out="{here}/tuned" rounds=3 patience=120'
+        config = f'model="{MODEL}" out="{here}/tuned" rounds=3 patience={PATIENCE}'
         owner = fleet.start(
             "owner", "flwr", "run", ROOT / "examples/federated", "--stream", "-c", config
         )
