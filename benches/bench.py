@@ -24,7 +24,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def check_digests(last_job: object, runs: Iterable[Result]) -> None:
-    if len({run.get("digest") for run in runs} - {None}) > 1:
+    if len({run["digest"] for run in runs}) > 1:
         sys.exit(f"tightfit's result differs between runs, first at: {last_job}")
 
 
@@ -48,7 +48,7 @@ class Bench:
                 run = job()
                 print(f"round {turn + 1}, {key}: {run['wall_seconds']:.1f} s", file=sys.stderr)
                 runs[key].append(run)
-                check_digests(key, chain(*runs.values()))
+                check_digests(key, (it for it in chain(*runs.values()) if "digest" in it))
         return runs
 
     def files(self, name: str) -> Path:

@@ -8,60 +8,14 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::{MaxPool, NO_WINNER};
+use crate::Window;
 use crate::lanes::{LANES, load_as, store};
-use crate::{Gate, Window};
 
 impl MaxPool {
     pub(super) fn halves(&self) -> bool {
         let Window { input, output, kernel, stride, dilation, padding, .. } = self.window;
         (kernel, stride, dilation, padding) == ([2; 2], [2; 2], [1; 2], [0; 2])
             && (0..2).all(|axis| 2 * output[axis] <= input[axis])
-    }
-
-    /// As [`Self::forward`].
-    #[inline(always)]
-    pub(super) fn halve<S: Simd>(self, simd: S, x: &[f32], lines: Range<usize>, y: &mut [f32]) {
-        self.for_each_square(
-            simd,
-            x,
-            lines,
-            #[inline(always)]
-            |pixel, channel, best, _| store(best, y, pixel * self.channels + channel),
-        );
-    }
-
-    /// As [`Self::find_winners`].
-    #[inline(always)]
-    pub(super) fn find_corners<S: Simd>(
-        self,
-        simd: S,
-        x: &[f32],
-        gate: Gate,
-        lines: Range<usize>,
-        winners: &mut [u8],
-    ) {
-        let (lanes, none) = (S::f32s::LEN, S::u32s::splat(simd, NO_WINNER.into()));
-        self.for_each_square(
-            simd,
-            x,
-            lines,
-            #[inline(always)]
-            |pixel, channel, best, corner| {
-                // Spare bytes must not depend on what lies beside the pixel.
-                let rest = S::u32s::splat(simd, (self.channels - channel) as u32);
-                let real = S::u32s::from_fn(simd, |lane| lane as u32).simd_lt(rest);
-                let numbers = (gate.passes(best) & real).select(corner, none);
-                let (halves, target) = (
-                    numbers.narrow(numbers),
-                    &mut winners[pixel * self.winner_bytes() + channel..],
-                );
-                let bytes = halves.narrow(halves);
-                match target.get_mut(..lanes) {
-                    Some(target) => target.copy_from_slice(&bytes.as_slice()[..lanes]),
-                    None => target.copy_from_slice(&bytes.as_slice()[..target.len()]),
-                }
-            },
-        );
     }
 
     /// As [`Self::route`]. It writes `dx` in order, so that ragged vectors may spill.
@@ -95,9 +49,9 @@ impl MaxPool {
         }
     }
 
-    /// Calls `visit(pixel, channel, largest, corners)` in order, for some lines of the output.
+    /// As [`Self::for_each_largest`].
     #[inline(always)]
-    fn for_each_square<S: Simd>(
+    pub(super) fn for_each_square<S: Simd>(
         self,
         simd: S,
         x: &[f32],

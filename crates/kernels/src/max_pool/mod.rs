@@ -2,6 +2,7 @@
 
 mod gradient;
 mod halving;
+mod largest;
 mod search;
 
 use core::ops::Range;
@@ -114,10 +115,7 @@ impl MaxPool {
         let in_x = |lines: Range<usize>| band.start + lines.start..band.start + lines.end;
         match self.pass {
             PoolPass::Forward => for_each(width * self.channels, &|lines, y| {
-                with_simd!(level, simd => match self.halves() {
-                    true => self.halve(simd, inputs[0], lines, y),
-                    false => self.forward(simd, inputs[0], lines, y),
-                });
+                with_simd!(level, simd => self.forward(simd, inputs[0], lines, y));
             }),
             PoolPass::Gradient => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ([inputs[0], inputs[1]], in_x(lines));
@@ -125,10 +123,7 @@ impl MaxPool {
             }),
             PoolPass::Winners(gate) => for_each(width * self.winner_floats(), &|lines, floats| {
                 let winners = cast_slice_mut(floats);
-                with_simd!(level, simd => match self.halves() {
-                    true => self.find_corners(simd, inputs[0], gate, lines, winners),
-                    false => self.find_winners(simd, inputs[0], gate, lines, winners),
-                });
+                with_simd!(level, simd => self.find_winners(simd, inputs[0], gate, lines, winners));
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));

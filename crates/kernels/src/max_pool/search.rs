@@ -2,11 +2,11 @@
 
 use core::ops::Range;
 
-use fearless_simd::{f32x16, mask32x16, prelude::*, u32x16};
+use fearless_simd::{f32x16, prelude::*, u32x16};
 
-use super::{MaxPool, NO_WINNER};
-use crate::lanes::{LANES, load, maximum, store};
-use crate::{Gate, Window};
+use super::MaxPool;
+use crate::Window;
+use crate::lanes::{LANES, load, maximum};
 
 /// Vectors that are searched side by side, to share the cost of finding a tap.
 pub(super) const STRIP: usize = 4;
@@ -78,46 +78,9 @@ impl MaxPool {
         if S::f32s::LEN < 8 { 0 } else { self.channels - self.channels % (STRIP * LANES) }
     }
 
-    /// Computes `y`, which is these lines of the output, counted through all images.
+    /// As [`Self::for_each_largest`], for any window, in vectors of [`LANES`].
     #[inline(always)]
-    pub(super) fn forward<S: Simd>(self, simd: S, x: &[f32], lines: Range<usize>, y: &mut [f32]) {
-        self.for_each_vector(
-            simd,
-            x,
-            lines,
-            #[inline(always)]
-            |pixel, channel, best, _| store(best, y, pixel * self.channels + channel),
-        );
-    }
-
-    /// Computes `winners`, which is these lines of them, counted through all images.
-    #[inline(always)]
-    pub(super) fn find_winners<S: Simd>(
-        self,
-        simd: S,
-        x: &[f32],
-        gate: Gate,
-        lines: Range<usize>,
-        winners: &mut [u8],
-    ) {
-        self.for_each_vector(
-            simd,
-            x,
-            lines,
-            #[inline(always)]
-            |pixel, channel, best, numbers| {
-                // Spare bytes must not depend on what lies beside the pixel.
-                let rest = u32x16::splat(simd, LANES.min(self.channels - channel) as u32);
-                let real = u32x16::from_fn(simd, |lane| lane as u32).simd_lt(rest);
-                let target = &mut winners[pixel * self.winner_bytes() + channel..];
-                store_winners(simd, gate.passes(best) & real, numbers, target);
-            },
-        );
-    }
-
-    /// Calls `visit(pixel, channel, largest, tap numbers)` in order, for some lines of the output.
-    #[inline(always)]
-    fn for_each_vector<S: Simd>(
+    pub(super) fn for_each_vector<S: Simd>(
         self,
         simd: S,
         x: &[f32],
@@ -171,17 +134,5 @@ impl MaxPool {
             && across.count == kernel[1]
             && self.taps(1, last).count == kernel[1]
             && (down.first + down.count * dilation[0]) * self.line_len() + LANES <= image.len()
-    }
-}
-
-/// Writes a byte for each lane that `target` has room for.
-#[inline(always)]
-fn store_winners<S: Simd>(simd: S, kept: mask32x16<S>, numbers: [u32; LANES], target: &mut [u8]) {
-    let none = u32x16::splat(simd, NO_WINNER.into());
-    let numbers = kept.select(u32x16::load_array(simd, numbers), none).to_array();
-    let bytes = numbers.map(|number| number as u8);
-    match target.first_chunk_mut() {
-        Some(lanes) => *lanes = bytes,
-        None => target.copy_from_slice(&bytes[..target.len()]),
     }
 }
