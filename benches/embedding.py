@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import Bench
+from budgets import tightfit_in
 from measure import Result, run_json, script
 from tables import duration, median, peak, ratio, size, table
 
@@ -16,18 +17,18 @@ def tables(bench: Bench, budgets: list[int], optimizers: list[str], steps: int) 
     folder = (bench.workloads or bench.scratch) / "table"
     if not folder.exists():
         run_json([*PEER, "export", folder])
-    with table("Optimizer", "Run", "Peak", "Step", "Of PyTorch's", "Hit rate", "Last loss") as row:
+    columns = ["Peak RSS", "Step", "Against PyTorch", "Hit rate", "Last loss"]
+    with table("Optimizer", "Trained by", *columns) as row:
         for optimizer in optimizers:
             settings = [optimizer, LEARNING_RATE, BATCH, steps]
             jobs = {"PyTorch": partial(run_json, [*PEER, "time_steps", folder, *settings])}
             for mib in [None, *budgets]:
-                label = f"tightfit, {mib} MiB" if mib else "tightfit, no budget"
-                jobs[label] = partial(train, bench, mib, folder, optimizer, steps)
+                jobs[tightfit_in(mib)] = partial(train, bench, mib, folder, optimizer, steps)
             results = bench.in_turns(jobs)
             for label, runs in results.items():
-                against = ratio(runs, results["PyTorch"])
+                against = "" if label == "PyTorch" else ratio(runs, results["PyTorch"])
                 hits = [f"{cache['hit_rate']:.1%}" for cache in runs[0].get("cached_tables", [])]
-                figures = [size(peak(runs)), duration(median(runs)), against, *(hits or ["-"])]
+                figures = [size(peak(runs)), duration(median(runs)), against, *(hits or [""])]
                 row(optimizer, label, *figures, f"{runs[0]['loss']:.6f}")
 
 

@@ -14,7 +14,8 @@ from workloads import THREADS
 
 
 def load(folder: str) -> Any:
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    # By default it would fetch kernels from the Hub, in place of PyTorch's own.
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
 
 
 def download(name: str) -> dict[str, Any]:
