@@ -7,11 +7,13 @@ use super::Conv;
 use super::leaves::Leaf;
 use super::pack::WeightBlock;
 use super::portion::Portion;
+use super::vector::MAX_LANES;
 use super::weight_pass::WeightPass;
 use crate::Window;
+use crate::prefetch::prefetch;
 
-/// The most floats in a copy, which is on the stack.
-const FLOATS: usize = 1024;
+/// The most floats in a copy.
+pub(super) const FLOATS: usize = 1024;
 
 /// Whether leaves of `size` gain from it. It must be asked of the whole convolution.
 pub(super) fn suits(conv: &Conv, size: [usize; 2]) -> bool {
@@ -27,7 +29,7 @@ fn reach(window: &Window, size: [usize; 2]) -> [usize; 2] {
     [0, 1].map(|axis| (size[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1)
 }
 
-/// As [`WeightPass::add_leaf`], for a leaf inside one image.
+/// As [`WeightPass::add_leaf`], for a leaf inside one image, with [`FLOATS`] more of scratch.
 pub(super) fn add_leaf(
     pass: &WeightPass<'_>,
     block: &WeightBlock<'_>,
@@ -39,7 +41,9 @@ pub(super) fn add_leaf(
     let Window { input: [height, width], stride, padding, .. } = conv.window;
     let output = [leaf.down.len(), leaf.across.len()];
     let input = reach(&conv.window, output);
-    let copy = &mut [0.0; FLOATS][..input[0] * input[1]];
+    let (copy, scratch) = scratch.split_at_mut(FLOATS);
+    let copy = &mut copy[..input[0] * input[1]];
+    copy.fill(0.0);
 
     // Positions are counted from the start of the padding.
     let left = leaf.across.start * stride[1];
@@ -49,6 +53,9 @@ pub(super) fn add_leaf(
             let start = (leaf.images.start * height + line - padding[0]) * width;
             let source = &pass.x[start + columns.start - padding[1]..][..columns.len()];
             copy[columns.start - left..][..columns.len()].copy_from_slice(source);
+            // The product sees only the copy, and so cannot fetch the next image.
+            let next = source.as_ptr().wrapping_add(height * width);
+            (0..source.len()).step_by(MAX_LANES).for_each(|at| prefetch(next.wrapping_add(at)));
         }
     }
 

@@ -4,9 +4,10 @@
 use core::ops::Range;
 
 use super::channels::Channels;
-use super::leaves::LEAF_PIXELS;
+use super::leaves::{LEAF_PIXELS, Leaf};
 use super::pack::WeightBlock;
 use super::portion::{Portion, Way};
+use super::vector::MAX_LANES;
 use super::weight_pass::WeightPass;
 use super::{Conv, bordered, cost, pairs};
 use crate::Workers;
@@ -15,11 +16,13 @@ use crate::share::Shared;
 
 /// The scratch of one worker, for a block of `columns`.
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
-    let window = if way == Way::Pairs { pairs::paired(conv).window } else { conv.window };
+    let of_pairs =
+        if way == Way::Pairs { pairs::paired(conv).window.taps() * MAX_LANES } else { 0 };
+    let border = if conv.input_channels == 1 { bordered::FLOATS } else { 0 };
     Footprint::new(
-        LEAF_PIXELS * columns,
+        of_pairs + border + LEAF_PIXELS * columns,
         0,
-        conv.input_channels / conv.groups * window.taps() * columns,
+        conv.input_channels / conv.groups * conv.window.taps() * columns,
         usize::MAX,
     )
 }
@@ -42,7 +45,8 @@ pub(super) fn add(
     let mut paired = pass.clone();
     (paired.portion, paired.channels) = (portion, Channels::new(portion, pass.level));
     let (columns, unpaired) = (portion.columns(), Some(&pass.portion.conv));
-    let block = &WeightBlock { portion, columns, depth: 0..1, width: block.width };
+    let width = columns.len().next_multiple_of(pass.channels.lanes);
+    let block = &WeightBlock { portion, columns, depth: 0..1, width };
     reduce(&ByLeaf { pass: &paired, block, unpaired, footprint, sums }, workers, work, scratch);
 }
 
@@ -69,25 +73,33 @@ impl Reduction for ByLeaf<'_> {
     }
 
     fn compute(&self, leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]) {
-        partials.fill(0.0);
         let len = partials.len() / leaves.len().max(1);
-        for (index, leaf) in leaves.enumerate() {
-            let mut leaf = self.pass.leaves.get(leaf);
-            leaf.across.end /= if self.unpaired.is_some() { 2 } else { 1 };
-            let sums = &mut partials[index * len..][..len];
-            match self.pass.leaves.bordered {
-                true => bordered::add_leaf(self.pass, self.block, &leaf, sums, workspace),
-                false => self.pass.add_leaf(self.block, &leaf, sums, workspace),
-            }
+        for (leaf, partial) in leaves.zip(partials.chunks_exact_mut(len.max(1))) {
+            let (mut leaf, partial) = (self.pass.leaves.get(leaf), &mut partial[..self.sums.len()]);
+            let Some(conv) = self.unpaired else {
+                self.sum_leaf(&leaf, partial, workspace);
+                continue;
+            };
+            leaf.across.end /= 2;
+            let (of_pairs, workspace) = workspace.split_at_mut(self.block.panels().stride());
+            self.sum_leaf(&leaf, of_pairs, workspace);
+            pairs::join_gradient(conv, of_pairs, partial);
         }
     }
 
     unsafe fn merge(&self, _: usize, partial: &[f32], _: &mut [f32]) {
         // SAFETY: there is one block, and the caller merges one of its leaves at a time.
         let sums = unsafe { self.sums.part(0..self.sums.len()) };
-        match self.unpaired {
-            Some(conv) => pairs::add_gradient(conv, self.block.width, partial, sums),
-            None => sums.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal),
+        sums.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal);
+    }
+}
+
+impl ByLeaf<'_> {
+    fn sum_leaf(&self, leaf: &Leaf, sums: &mut [f32], scratch: &mut [f32]) {
+        sums.fill(0.0);
+        match self.pass.leaves.bordered {
+            true => bordered::add_leaf(self.pass, self.block, leaf, sums, scratch),
+            false => self.pass.add_leaf(self.block, leaf, sums, scratch),
         }
     }
 }

@@ -120,7 +120,10 @@ impl Channels {
 
     /// Columns in the widest tile, whose sums take three quarters of the registers.
     pub fn panel(&self) -> usize {
-        self.lanes * self.fetch.max_vectors(self.lanes)
+        // With AVX2, a shorter tile of three vectors is quicker than one of two and one of one.
+        let takes_three =
+            self.fetch == Fetch::Broadcast && self.lanes == 8 && self.width.div_ceil(8) == 3;
+        self.lanes * if takes_three { 3 } else { self.fetch.max_vectors(self.lanes) }
     }
 
     /// Columns that are whole panels on every level: as many as are useful, and if possible no

@@ -3,7 +3,7 @@
 use super::channels::{Channels, Fetch};
 use super::portion::{Portion, Way};
 use super::vector::MAX_LANES;
-use super::{Conv, winograd};
+use super::{Conv, runs, winograd};
 use crate::tasks::task_count;
 use crate::{Serial, Workers};
 
@@ -22,6 +22,9 @@ pub(super) fn work(conv: &Conv, way: Way) -> u64 {
             // The transforms add about a third.
             Way::Winograd => conv.window.images * winograd::tiles(conv) * winograd::POINTS * 4 / 3,
             Way::Pairs => conv.window.output_pixels() * conv.window.taps() * 2 / 3,
+            Way::Runs => {
+                conv.window.output_pixels() * conv.window.kernel[0] * runs::width(conv) / MAX_LANES
+            }
             Way::Direct => conv.window.output_pixels() * conv.window.taps(),
         };
     // The time of a multiply-add, in halves: narrow tiles wait for loads or for their own sums.

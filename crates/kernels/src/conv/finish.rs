@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::load_first;
+use super::vector::{load_first, unrolled};
 
 /// The operands of an [`Epilogue`](super::Epilogue).
 #[derive(Clone, Copy, Default)]
@@ -22,6 +22,10 @@ impl<'a> Finish<'a> {
     pub fn check(&self, columns: usize, floats: usize) {
         assert!(self.addend.is_none_or(|addend| floats <= addend.len()));
         assert!([self.scale, self.bias].iter().flatten().all(|values| columns <= values.len()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.scale.or(self.bias).or(self.addend).is_none() && self.clamp.is_none()
     }
 
     /// The epilogue of `count` columns from `column` on.
@@ -57,21 +61,38 @@ impl<S: Simd> Finisher<'_, S> {
     /// # Safety
     /// Those floats must have been checked.
     #[inline(always)]
-    pub unsafe fn apply(&self, mut sum: S::f32s, at: usize) -> S::f32s {
+    pub unsafe fn apply(&self, sum: S::f32s, at: usize) -> S::f32s {
+        // SAFETY: the caller's promise.
+        unsafe { self.apply_to_all([sum], at, 0)[0] }
+    }
+
+    /// As [`Self::apply`], for results that belong `step` apart.
+    ///
+    /// # Safety
+    /// Their floats must have been checked.
+    #[inline(always)]
+    pub unsafe fn apply_to_all<const N: usize>(
+        &self,
+        mut sums: [S::f32s; N],
+        at: usize,
+        step: usize,
+    ) -> [S::f32s; N] {
         if let Some(scale) = self.scale {
-            sum *= scale;
+            unrolled!(i < N => sums[i] *= scale);
         }
         if let Some(bias) = self.bias {
-            sum += bias;
+            unrolled!(i < N => sums[i] += bias);
         }
         if let Some(addend) = self.addend {
             // SAFETY: the caller's promise.
-            sum += unsafe { load_first(self.simd, addend.as_ptr().add(at), self.count) };
+            unrolled!(i < N => sums[i] += unsafe {
+                load_first(self.simd, addend.as_ptr().add(at + i * step), self.count)
+            });
         }
-        match self.clamp {
-            Some(limits) => clamped(self.simd, sum, limits),
-            None => sum,
+        if let Some(limits) = self.clamp {
+            unrolled!(i < N => sums[i] = clamped(self.simd, sums[i], limits));
         }
+        sums
     }
 }
 

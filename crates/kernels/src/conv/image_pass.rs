@@ -112,7 +112,8 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
         let packed = aligned(scratch, scratch.len() - MAX_LANES);
         for (block, next) in blocking.chunks(task % blocks, weights) {
             block.pack(pass.level, weights, packed);
-            let upcoming = Upcoming::new([next, Region::NONE]);
+            let tiles = pixels / parts / WIDE_ROWS * block.columns.len().div_ceil(panel);
+            let upcoming = Upcoming::new([next.spread_over(tiles * lines), Region::NONE]);
             // SAFETY: each task has its own pair of columns and part.
             unsafe { pass.run_block(&block, packed, &upcoming, task / blocks) };
         }

@@ -5,14 +5,16 @@
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 //!
-//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs` and
-//! `bordered`. The choice is by shape and instruction set alone.
+//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`, `runs`
+//! and `bordered`. The choice is by shape and instruction set alone. `depthwise` and `unpacked`
+//! give the bits of the direct way sooner, so they are chosen for each call.
 
 mod bordered;
 mod by_leaf;
 mod channels;
 mod cost;
 mod dense;
+mod depthwise;
 mod finish;
 mod image_pass;
 mod leaves;
@@ -21,8 +23,10 @@ mod pack;
 mod pairs;
 mod portion;
 mod product;
+mod runs;
 mod span;
 mod tile;
+mod unpacked;
 mod upcoming;
 mod vector;
 mod weight_pass;
@@ -99,6 +103,7 @@ impl Kernel for Conv {
             (_, Way::Direct) => workers * image_pass::scratch(&conv),
             (_, Way::Winograd) => workers * winograd::image_pass::scratch(&conv),
             (_, Way::Pairs) => pairs::scratch(&conv, workers),
+            (_, Way::Runs) => runs::scratch(&conv),
         }
     }
 
@@ -117,7 +122,10 @@ impl Kernel for Conv {
         match self.pass {
             Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
             _ if portion.way == Way::Winograd => winograd::image_pass::run(&portion, finish, call),
+            _ if portion.way == Way::Runs => runs::run(&portion, finish, call),
             _ if portion.is_paired(call.level) => pairs::run(&portion.conv, finish, call),
+            _ if depthwise::suits(&portion, call.level) => depthwise::run(&portion, finish, call),
+            _ if unpacked::suits(&portion, call.rows) => unpacked::run(&portion, finish, call),
             _ => image_pass::run(&portion, finish, call),
         }
     }

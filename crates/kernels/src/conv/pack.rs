@@ -9,7 +9,9 @@ use super::channels::MAX_PANEL;
 use super::portion::Portion;
 use super::span::pieces;
 use super::upcoming::Region;
-use super::vector::{MAX_LANES, lanes, load, load_first, store, store_first, transposed, unrolled};
+use super::vector::{
+    MAX_LANES, lanes, load, load_first, load_transposed, store, store_first, transposed, unrolled,
+};
 use super::{Conv, Pass};
 use crate::dispatch::{lanes_of, with_simd};
 use crate::prefetch::prefetch;
@@ -246,7 +248,12 @@ impl Strip<'_> {
     #[inline(always)]
     unsafe fn transpose<S: Simd, const PACK: bool>(&self, simd: S, mut lines: Lines) {
         let columns = self.starts.len();
-        for piece in pieces(self.run, lanes::<S>()) {
+        let whole = if PACK && columns == lanes::<S>() { self.run / lanes::<S>() } else { 0 };
+        if whole > 0 {
+            // SAFETY: the caller's promise.
+            unsafe { self.pack_squares(simd, whole, &mut lines) };
+        }
+        for piece in pieces(self.run, lanes::<S>()).skip(whole) {
             let file = self.file.wrapping_add(piece.start);
             let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
             // SAFETY: the caller's promise.
@@ -272,6 +279,32 @@ impl Strip<'_> {
                     unrolled!(lane < lanes::<S>() => if lane < columns {
                         store_first::<S>(square[lane], file.add(self.starts[lane]), piece.len());
                     });
+                }
+            }
+        }
+    }
+
+    /// Packs the first `count` squares, which must be whole.
+    ///
+    /// # Safety
+    /// As for [`Self::transpose`].
+    #[inline(always)]
+    unsafe fn pack_squares<S: Simd>(&self, simd: S, count: usize, lines: &mut Lines) {
+        let mut runs = [self.file.cast_const(); MAX_LANES];
+        unrolled!(lane < lanes::<S>() => runs[lane] = self.file.wrapping_add(self.starts[lane]));
+        for at in (0..count).map(|index| index * lanes::<S>()) {
+            if at.is_multiple_of(MAX_LANES) {
+                unrolled!(i < lanes::<S>() => prefetch(runs[i].wrapping_add(at + self.ahead)));
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                let square = load_transposed(simd, |lane| runs[lane].add(at));
+                if lines.taps == 1 {
+                    let (first, step) = (lines.at, lines.channel_stride);
+                    unrolled!(i < lanes::<S>() => store::<S>(square[i], first.add(i * step)));
+                    lines.at = first.wrapping_add(lanes::<S>() * step);
+                } else {
+                    unrolled!(i < lanes::<S>() => store::<S>(square[i], lines.next()));
                 }
             }
         }

@@ -1,54 +1,37 @@
-//! Results with so few channels that two pixels fit in a vector.
+//! Results with so few channels that one pixel cannot keep the multipliers busy.
 //!
 //! Neighbouring pixels of `n` channels are one pixel of `2n`, of a convolution with twice the stride
 //! and a wider kernel. Each half of its filters is the old filter, shifted, among zeros.
 
-use super::channels::Channels;
 use super::finish::Finish;
 use super::portion::{self, Portion};
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, image_pass, weight_pass};
 use crate::{Call, Window};
 
-/// Whether a pass gains from pairs, where vectors are wide enough. It must be asked of the whole
+/// Whether a pass gains from pairs, where a vector holds a pixel. It must be asked of the whole
 /// convolution, not of a piece.
 pub(super) fn suits(conv: &Conv) -> bool {
-    let Window { input, output, kernel, stride, dilation, padding, .. } = conv.window;
-    let channels = Channels::with_lanes(conv, MAX_LANES);
-    let result = if conv.pass == Pass::InputGradient { input } else { output };
-    // The input gradient is then the forward pass of reversed filters.
-    let reverses = |axis: usize| {
-        let reach = (kernel[axis] - 1) * dilation[axis];
-        stride[axis] == 1
-            && padding[axis] <= reach
-            && input[axis] + padding[axis] <= output[axis] + reach
-    };
-    let narrow = conv.groups == 1 && 2 * channels.width <= MAX_LANES;
+    let Window { output, kernel, stride, dilation, .. } = conv.window;
+    let narrow = conv.groups == 1 && 2 * conv.output_channels <= MAX_LANES;
     // No piece may split a pair, as one of a single line or of channels could.
-    let whole = result[0] > 1
-        && result[1].is_multiple_of(2)
+    let whole = output[0] > 1
+        && output[1].is_multiple_of(2)
         && portion::filters_per_unit(conv) >= conv.output_channels;
     let overlapping = dilation[1] == 1 && kernel[1] > 2 * stride[1];
     narrow
         && whole
         && overlapping
         && match conv.pass {
+            Pass::Forward => image_pass::chunk_depth(conv) >= conv.input_channels,
+            Pass::InputGradient => false,
             Pass::WeightGradient => weight_pass::takes_whole_lines_by_leaf(conv),
-            Pass::InputGradient if !(reverses(0) && reverses(1)) => false,
-            _ => image_pass::chunk_depth(conv) >= channels.depth,
         }
 }
 
-/// The convolution of pairs. That of an input gradient is a forward pass.
+/// The convolution of pairs.
 pub(super) fn paired(conv: &Conv) -> Conv {
     let mut pairs = *conv;
-    if conv.pass == Pass::InputGradient {
-        let Window { input, output, kernel, dilation, padding, .. } = conv.window;
-        let padding = [0, 1].map(|axis| (kernel[axis] - 1) * dilation[axis] - padding[axis]);
-        pairs.window = Window { input: output, output: input, padding, ..conv.window };
-        (pairs.input_channels, pairs.output_channels) = (conv.output_channels, conv.input_channels);
-        pairs.pass = Pass::Forward;
-    }
     pairs.window.kernel[1] += pairs.window.stride[1];
     pairs.window.stride[1] *= 2;
     pairs.window.output[1] /= 2;
@@ -56,18 +39,18 @@ pub(super) fn paired(conv: &Conv) -> Conv {
     pairs
 }
 
-/// Floats of scratch for the forward pass or the input gradient.
+/// Floats of scratch for the forward pass.
 pub(super) fn scratch(conv: &Conv, workers: usize) -> usize {
     let pairs = paired(conv);
     let each = image_pass::scratch(&pairs).max(image_pass::scratch(conv));
     pairs.output_channels * pairs.filter_len() + workers * each
 }
 
-/// Runs the forward pass or the input gradient.
+/// Runs the forward pass.
 pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     let pairs = paired(conv);
     let (filters, scratch) = call.scratch.split_at_mut(pairs.output_channels * pairs.filter_len());
-    spread(conv, &pairs, call.inputs[1], filters);
+    spread(conv, call.inputs[1], filters);
     let twice = |values: &[f32]| -> [f32; MAX_LANES] {
         core::array::from_fn(|column| values[column % values.len()])
     };
@@ -82,38 +65,33 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     image_pass::run(&Portion::direct(pairs), finish, call);
 }
 
-/// Writes the filters of `pairs`.
-fn spread(conv: &Conv, pairs: &Conv, weights: &[f32], filters: &mut [f32]) {
-    let ([height, width], shift) = (conv.window.kernel, conv.window.stride[1]);
-    let (columns, depth) = (pairs.output_channels / 2, pairs.input_channels);
+/// Writes the filters of the pairs.
+fn spread(conv: &Conv, weights: &[f32], filters: &mut [f32]) {
+    let (width, shift) = (conv.window.kernel[1], conv.window.stride[1]);
     filters.fill(0.0);
-    for (index, filter) in filters.chunks_exact_mut(pairs.window.taps()).enumerate() {
-        let (half, column, channel) =
-            (index / depth / columns, index / depth % columns, index % depth);
-        let backward = conv.pass == Pass::InputGradient;
-        let at = if backward { channel * columns + column } else { column * depth + channel };
-        let taps = &weights[at * height * width..][..height * width];
-        for (line, filter) in filter.chunks_exact_mut(width + shift).enumerate() {
-            let filter = &mut filter[half * shift..][..width];
-            let line = if backward { height - 1 - line } else { line };
-            filter.copy_from_slice(&taps[line * width..][..width]);
-            if backward {
-                filter.reverse();
-            }
+    for (half, filters) in filters.chunks_exact_mut(filters.len() / 2).enumerate() {
+        for (wide, line) in filters.chunks_exact_mut(width + shift).zip(weights.chunks_exact(width))
+        {
+            wide[half * shift..][..width].copy_from_slice(line);
         }
     }
 }
 
-/// Adds the packed gradient of the pairs' filters to that of `conv`'s, which have one channel.
-/// Both have `width` floats for each tap.
-pub(super) fn add_gradient(conv: &Conv, width: usize, of_pairs: &[f32], sums: &mut [f32]) {
-    let (taps, shift, columns) =
-        (conv.window.kernel[1], conv.window.stride[1], conv.output_channels);
-    let lines =
-        sums.chunks_exact_mut(taps * width).zip(of_pairs.chunks_exact((taps + shift) * width));
-    for (sums, of_pairs) in lines {
-        // Idle lanes take what lies beside the others, so that this is one run.
-        let halves = of_pairs.iter().zip(&of_pairs[shift * width + columns..]);
-        sums.iter_mut().zip(halves).for_each(|(sum, (first, second))| *sum += first + second);
+/// Turns the packed gradient of the pairs' filters into that of `conv`'s, which have one channel.
+pub(super) fn join_gradient(conv: &Conv, of_pairs: &[f32], sums: &mut [f32]) {
+    let ([lines, taps], shift) = (conv.window.kernel, conv.window.stride[1]);
+    let (width, wide) = (sums.len() / (lines * taps), of_pairs.len() / (lines * (taps + shift)));
+    let columns = conv.output_channels;
+    sums.fill(0.0);
+    for (sums, of_pairs) in
+        sums.chunks_exact_mut(taps * width).zip(of_pairs.chunks_exact((taps + shift) * wide))
+    {
+        for tap in 0..taps {
+            let (first, second) = (&of_pairs[tap * wide..], &of_pairs[(tap + shift) * wide..]);
+            let halves = first.iter().zip(&second[columns..2 * columns]);
+            for (sum, (first, second)) in sums[tap * width..].iter_mut().zip(halves) {
+                *sum = first + second;
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use fearless_simd::Level;
 use super::channels::Channels;
 use super::leaves::Leaves;
 use super::vector::MAX_LANES;
-use super::{Conv, Pass, image_pass, pairs, winograd};
+use super::{Conv, Pass, image_pass, pairs, runs, winograd};
 use crate::lines::Lines;
 use crate::{Axis, Division, Piece, Reach};
 
@@ -26,15 +26,18 @@ pub(super) struct Portion {
 pub(super) enum Way {
     Direct,
     Winograd,
-    /// In [`pairs`] if a vector holds one, and otherwise directly.
+    /// In [`pairs`] if a vector holds a pixel, and otherwise directly.
     Pairs,
+    /// See [`runs`].
+    Runs,
 }
 
 impl Way {
     pub fn of(conv: &Conv) -> Self {
-        match (winograd::suits(conv), pairs::suits(conv)) {
-            (true, _) => Self::Winograd,
-            (_, true) => Self::Pairs,
+        match conv {
+            _ if winograd::suits(conv) => Self::Winograd,
+            _ if pairs::suits(conv) => Self::Pairs,
+            _ if runs::suits(conv) => Self::Runs,
             _ => Self::Direct,
         }
     }
@@ -65,7 +68,7 @@ impl Portion {
 
     pub fn is_paired(&self, level: Level) -> bool {
         let Channels { width, lanes, .. } = Channels::new(self, level);
-        self.way == Way::Pairs && 2 * width <= lanes
+        self.way == Way::Pairs && width <= lanes
     }
 
     /// Floats that it is given of `w`.

@@ -6,12 +6,15 @@ use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
 use super::finish::Finish;
-use super::tile::{self, NARROW_ROWS, Rows, WIDE_ROWS};
+use super::tile::{self, SHORT_ROWS};
 use super::upcoming::Upcoming;
 use super::vector::lanes;
 use crate::dispatch::with_simd;
 use crate::share::Shared;
 use crate::tasks::share_of;
+
+/// Rows that fill tiles of every height.
+const SLICE_ROWS: usize = 24;
 
 /// One of three nested loops, which steps through the source and one other operand.
 #[derive(Clone, Copy)]
@@ -22,7 +25,7 @@ pub(super) struct Loop {
 }
 
 impl Loop {
-    const ONCE: Self = Self { count: 1, source: 0, other: 0 };
+    pub const ONCE: Self = Self { count: 1, source: 0, other: 0 };
 }
 
 /// Three loops, outermost first.
@@ -65,12 +68,14 @@ impl Nest {
     }
 
     /// The offsets from step `start` on, without end.
-    fn offsets(self, start: usize) -> impl FnMut() -> (usize, usize) {
+    #[inline(always)]
+    pub fn offsets(self, start: usize) -> impl FnMut() -> (usize, usize) {
         let [outer, middle, inner] = self.0;
         let (line, mut k) = (start / inner.count, start % inner.count);
         let (mut i, mut j) = (line / middle.count, line % middle.count);
         let (mut source, mut other) = (0, 0);
         let mut new_line = true;
+        #[inline(always)]
         move || {
             if new_line {
                 source = i * outer.source + j * middle.source + k * inner.source;
@@ -104,6 +109,7 @@ pub(crate) enum Accumulate {
 }
 
 /// `result[row, column] = sum of source[row + term] * panels[term, column]`, in the order of `terms`.
+#[derive(Clone, Copy)]
 pub(super) struct Product<'a> {
     pub channels: &'a Channels,
     /// Starts at the first column's first factor.
@@ -143,8 +149,8 @@ impl Product<'_> {
     }
 
     fn tile_height(&self) -> usize {
-        let one_vector = self.columns.min(self.channels.panel()) <= self.channels.lanes;
-        if one_vector { NARROW_ROWS } else { WIDE_ROWS }
+        let lanes = self.channels.lanes;
+        tile::height(self.columns.min(self.channels.panel()).div_ceil(lanes), lanes)
     }
 
     fn check_bounds(&self) {
@@ -174,27 +180,37 @@ impl Product<'_> {
         let (lanes, panel) = (lanes::<S>(), self.channels.panel());
         assert_eq!(lanes, self.channels.lanes);
         let (whole, rest) = (self.columns / panel, self.columns % panel);
-        let mut next = self.rows.offsets(rows.start);
-        let (height, mut left) = (self.tile_height(), rows.len());
-        while left > 0 {
-            // One or two rows cannot hide the latency of a multiply-add, so none are left alone.
-            let count = if left > height && left <= height + 2 { 4 } else { left.min(height) };
-            let mut tile = Rows { source: [0; NARROW_ROWS], result: [0; NARROW_ROWS] };
-            let mut offsets = (0, 0);
-            for row in 0..NARROW_ROWS {
-                if row < count {
-                    offsets = next();
-                }
-                (tile.source[row], tile.result[row]) = (offsets.0, self.origin + offsets.1);
-            }
+        // The last panel should find the source in the cache.
+        let slice = if whole > 0 && rest > 0 { SLICE_ROWS } else { rows.len() };
+        let mut start = rows.start;
+        while start < rows.end {
+            let end = if rows.end - start < 2 * slice { rows.end } else { start + slice };
             for (panels, columns) in [(0..whole, panel), (whole..whole + 1, rest)] {
-                if !panels.is_empty() && columns > 0 {
-                    let run = tile::select(self.channels.fetch, count, columns.div_ceil(lanes));
-                    // SAFETY: these rows and columns are among those that were checked.
-                    unsafe { run(simd, self, &tile, panels) };
+                if panels.is_empty() || columns == 0 {
+                    continue;
+                }
+                let vectors = columns.div_ceil(lanes);
+                for rows in by_height(start..end, tile::height(vectors, lanes)) {
+                    if !rows.is_empty() {
+                        let run = tile::select(self.channels.fetch, rows.len(), vectors);
+                        // SAFETY: these rows and columns are among those that were checked.
+                        unsafe { run(simd, self, rows, panels.clone()) };
+                    }
                 }
             }
-            left -= count;
+            start = end;
         }
     }
+}
+
+/// Cuts `rows` into full tiles and the shorter ones after them. One or two rows cannot hide the
+/// latency of a multiply-add, so none are left alone.
+#[inline(always)]
+fn by_height(rows: Range<usize>, height: usize) -> [Range<usize>; 3] {
+    let spare = rows.len() % height;
+    let mut cuts = [rows.end - spare; 2];
+    if rows.len() > height && height > SHORT_ROWS && matches!(spare, 1 | 2) {
+        cuts = [cuts[0] - height, cuts[0] - height + SHORT_ROWS];
+    }
+    [rows.start..cuts[0], cuts[0]..cuts[1], cuts[1]..rows.end]
 }

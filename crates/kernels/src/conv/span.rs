@@ -66,6 +66,15 @@ impl Span {
         })
     }
 
+    /// The part of it whose results are among `wanted`, which may have none.
+    pub fn within(self, wanted: &Range<usize>) -> Self {
+        let Run { first, step, count } = self.results;
+        let [start, end] =
+            [wanted.start, wanted.end].map(|at| at.saturating_sub(first).div_ceil(step).min(count));
+        let results = Run { first: first + start * step, step, count: end - start };
+        Self { results, source: self.source + start * self.per_result, ..self }
+    }
+
     /// The spans of taps, whose terms are `outputs` counted from its start and whose source is `x`.
     ///
     /// Each tap is in one span. With `by_output`, each output is instead, so that spans have more

@@ -13,16 +13,15 @@ use crate::prefetch::{prefetch, prefetch_to_write};
 /// Rows in a full tile of several vectors.
 pub(super) const WIDE_ROWS: usize = 6;
 /// Rows in a full tile of one vector, which needs more to keep the multipliers busy.
-pub(super) const NARROW_ROWS: usize = 8;
+const NARROW_ROWS: usize = 8;
+/// The fewest rows that hide the latency of a multiply-add.
+pub(super) const SHORT_ROWS: usize = 4;
 
-/// Where a tile's rows start. A short tile repeats its last row, and stores it more than once.
-pub(super) struct Rows {
-    pub source: [usize; NARROW_ROWS],
-    pub result: [usize; NARROW_ROWS],
-}
+/// Fewer terms than this take less time than memory does to answer.
+const SHORT_SUM: usize = 64;
 
 /// Computes some rows of a range of panels, all of which have as many vectors as it was made for.
-pub(super) type Tiles<S> = unsafe fn(S, &Product<'_>, &Rows, Range<usize>);
+pub(super) type Tiles<S> = unsafe fn(S, &Product<'_>, Range<usize>, Range<usize>);
 
 // An enum cannot be a const parameter.
 const BROADCAST: u8 = Fetch::Broadcast as u8;
@@ -30,25 +29,39 @@ const GROUPED: u8 = Fetch::Grouped as u8;
 const LANEWISE: u8 = Fetch::Lanewise as u8;
 const SPREAD: u8 = Fetch::Spread as u8;
 
-/// The smallest tile with at least `rows` rows, and exactly `vectors` vectors.
+/// Rows in a full tile of `vectors` vectors.
+pub(super) fn height(vectors: usize, lanes: usize) -> usize {
+    match vectors {
+        1 => NARROW_ROWS,
+        // With a fourth row, the compiler runs out of AVX2's registers.
+        3 if lanes == 8 => 3,
+        _ => WIDE_ROWS,
+    }
+}
+
+/// The smallest tile with exactly `vectors` vectors and, if possible, at least `rows` rows.
 #[inline(always)]
 pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tiles<S> {
     #[inline(always)]
     fn wide<S: Simd, const FETCH: u8, const VECTORS: usize>(rows: usize) -> Tiles<S> {
         match rows {
             ..=2 => tiles::<S, FETCH, 2, VECTORS>,
-            3..=4 => tiles::<S, FETCH, 4, VECTORS>,
+            3..=SHORT_ROWS => tiles::<S, FETCH, SHORT_ROWS, VECTORS>,
             _ => tiles::<S, FETCH, WIDE_ROWS, VECTORS>,
         }
     }
     #[inline(always)]
     fn narrow<S: Simd, const FETCH: u8>(rows: usize) -> Tiles<S> {
-        if rows <= 4 { tiles::<S, FETCH, 4, 1> } else { tiles::<S, FETCH, NARROW_ROWS, 1> }
+        match rows {
+            ..=SHORT_ROWS => tiles::<S, FETCH, SHORT_ROWS, 1>,
+            _ => tiles::<S, FETCH, NARROW_ROWS, 1>,
+        }
     }
     #[inline(always)]
     fn by_vectors<S: Simd, const FETCH: u8>(rows: usize, vectors: usize) -> Tiles<S> {
         match vectors {
             1 => narrow::<S, FETCH>(rows),
+            3 if const { FETCH == BROADCAST && lanes::<S>() == 8 } => tiles::<S, FETCH, 3, 3>,
             _ if const {
                 let fetch = if FETCH == BROADCAST { Fetch::Broadcast } else { Fetch::Lanewise };
                 fetch.max_vectors(lanes::<S>()) == 2
@@ -75,46 +88,50 @@ pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tile
 unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     product: &Product<'_>,
-    rows: &Rows,
+    rows: Range<usize>,
     panels: Range<usize>,
 ) {
     simd.vectorize(
         #[inline(always)]
         move || {
-            for panel in panels {
-                let column = panel * product.channels.panel();
-                let tile = Tile::<S, ROWS, VECTORS> {
-                    simd,
-                    product,
-                    rows,
-                    column,
-                    last: (product.columns - column - (VECTORS - 1) * lanes::<S>())
-                        .min(lanes::<S>()),
-                };
-                // A second copy of the loops is worth its size only in the most common tiles.
-                let upcoming =
-                    Some(product.upcoming).filter(|_| ROWS >= WIDE_ROWS && FETCH == BROADCAST);
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let start = tile.start();
-                    let sums = match upcoming
-                        .and_then(|upcoming| upcoming.take(product.terms.len()))
-                    {
-                        Some(mut stream) => tile.sum::<FETCH>(panel, start, || stream.advance()),
-                        None => tile.sum::<FETCH>(panel, start, || ()),
-                    };
-                    tile.finish(sums);
+            // No store can change a copy, so what follows from it is worked out once.
+            let (product, width) = (&{ *product }, product.channels.panel());
+            let last = (product.columns - panels.start * width - (VECTORS - 1) * lanes::<S>())
+                .min(lanes::<S>());
+            let (mut next, mut left) = (product.rows.offsets(rows.start), rows.len());
+            while left > 0 {
+                let (mut offsets, mut rows) =
+                    ((0, 0), Rows { source: [0; ROWS], result: [0; ROWS] });
+                unrolled!(row < ROWS => {
+                    if row < left {
+                        offsets = next();
+                    }
+                    (rows.source[row], rows.result[row]) = (offsets.0, product.origin + offsets.1);
+                });
+                for panel in panels.clone() {
+                    let column = panel * width;
+                    let tile =
+                        Tile::<S, ROWS, VECTORS> { simd, product, rows: &rows, column, last };
+                    // SAFETY: the caller's promise.
+                    unsafe { tile.run::<FETCH>(panel) };
                 }
+                left = left.saturating_sub(ROWS);
             }
         },
     );
+}
+
+/// Where a tile's rows start. A short tile repeats its last row, and stores it more than once.
+struct Rows<const ROWS: usize> {
+    source: [usize; ROWS],
+    result: [usize; ROWS],
 }
 
 /// Every method needs what [`tiles`] needs.
 struct Tile<'a, S, const ROWS: usize, const VECTORS: usize> {
     simd: S,
     product: &'a Product<'a>,
-    rows: &'a Rows,
+    rows: &'a Rows<ROWS>,
     /// The first column.
     column: usize,
     /// Columns in the last vector.
@@ -125,10 +142,28 @@ type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::f32s; VEC
 
 impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS> {
     #[inline(always)]
+    unsafe fn run<const FETCH: u8>(&self, panel: usize) {
+        // A second copy of the loops is worth its size only in the most common tiles.
+        let is_common = FETCH == BROADCAST && VECTORS > 1 && ROWS == height(VECTORS, lanes::<S>());
+        let upcoming = Some(self.product.upcoming).filter(|_| is_common);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let start = self.start();
+            let sums = match upcoming.and_then(|upcoming| upcoming.take(self.product.terms.len())) {
+                Some(mut stream) => self.sum::<FETCH>(panel, start, || stream.advance()),
+                None => self.sum::<FETCH>(panel, start, || ()),
+            };
+            self.finish(sums);
+        }
+    }
+
+    #[inline(always)]
     unsafe fn start(&self) -> Sums<S, ROWS, VECTORS> {
         let mut sums = [[S::f32s::splat(self.simd, 0.0); VECTORS]; ROWS];
-        // These arrive while the sums are made.
-        self.for_each_line(self.product.result.as_ptr(), prefetch_to_write);
+        // These arrive while the sums are made. A short sum is over too soon for its own results.
+        let [.., inner] = self.product.rows.0;
+        let ahead = if self.product.terms.len() < SHORT_SUM { ROWS * inner.other } else { 0 };
+        self.for_each_line(self.product.result.as_ptr().wrapping_add(ahead), prefetch_to_write);
         if let Some(addend) = self.product.finish.addend {
             self.for_each_line(addend.as_ptr(), prefetch);
         }

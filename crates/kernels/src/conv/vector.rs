@@ -8,9 +8,11 @@ use core::arch::aarch64::{
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::{
     __m128, __m256i, _mm_castps_si128, _mm_movehl_ps, _mm_store_ss, _mm_storeu_ps, _mm_storeu_si64,
-    _mm256_cmpgt_epi32, _mm256_maskload_ps, _mm256_permutevar8x32_ps, _mm256_set1_epi32,
-    _mm256_setr_epi32, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
+    _mm256_cmpgt_epi32, _mm256_loadu2_m128, _mm256_maskload_ps, _mm256_permutevar8x32_ps,
+    _mm256_set1_epi32, _mm256_setr_epi32, _mm256_shuffle_ps, _mm256_unpackhi_ps,
+    _mm256_unpacklo_ps, _mm512_mask_storeu_ps, _mm512_maskz_loadu_ps,
 };
+use core::hint::assert_unchecked;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use core::mem::transmute_copy;
 use core::slice;
@@ -25,12 +27,12 @@ pub(super) const fn lanes<S: Simd>() -> usize {
     <S::f32s as SimdBase<S>>::LEN
 }
 
-/// Runs the body for each index below a constant, which is at most [`MAX_LANES`].
+/// Runs the body for each index below a constant, which is at most 17.
 ///
 /// A loop that the compiler chose to keep would move an array of vectors from registers to memory.
 macro_rules! unrolled {
     ($index:ident < $count:expr => $body:expr) => {
-        unrolled!($index < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+        unrolled!($index < $count => $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16)
     };
     ($index:ident < $count:expr => $body:expr, $($value:literal)*) => {{$(
         if const { $value < $count } {
@@ -54,6 +56,37 @@ pub(super) fn transposed<S: Simd>(mut square: [S::f32s; MAX_LANES]) -> [S::f32s;
     square
 }
 
+/// Transposes the square whose lines start at `line(0)`, `line(1)` and so on.
+///
+/// # Safety
+/// A whole vector must be readable at each.
+#[inline(always)]
+pub(super) unsafe fn load_transposed<S: Simd>(
+    simd: S,
+    line: impl Fn(usize) -> *const f32,
+) -> [S::f32s; MAX_LANES] {
+    let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
+    // AVX2 is slow to shuffle between the halves of a vector, so the loads do that.
+    #[cfg(target_arch = "x86_64")]
+    if lanes::<S>() == 8 {
+        // SAFETY: the caller's promise. Only AVX2 tokens have 8 lanes.
+        unrolled!(half < 2 => unsafe {
+            let pair = |i| _mm256_loadu2_m128(line(i + 4).add(4 * half), line(i).add(4 * half));
+            let [a, b, c, d] = [pair(0), pair(1), pair(2), pair(3)];
+            let low = [_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)];
+            let high = [_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)];
+            for (at, [ab, cd]) in [(4 * half, low), (4 * half + 2, high)] {
+                square[at] = transmute_copy(&_mm256_shuffle_ps::<0x44>(ab, cd));
+                square[at + 1] = transmute_copy(&_mm256_shuffle_ps::<0xee>(ab, cd));
+            }
+        });
+        return square;
+    }
+    // SAFETY: the caller's promise.
+    unrolled!(lane < lanes::<S>() => square[lane] = unsafe { load(simd, line(lane)) });
+    transposed::<S>(square)
+}
+
 /// Gives each lane the one of `vector` that `indices` names.
 #[inline(always)]
 pub(super) fn permuted<S: Simd>(vector: S::f32s, indices: S::u32s) -> S::f32s {
@@ -75,8 +108,11 @@ pub(super) fn permuted<S: Simd>(vector: S::f32s, indices: S::u32s) -> S::f32s {
 /// A whole vector must be readable at `from`.
 #[inline(always)]
 pub(super) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
-    // SAFETY: the caller's promise.
-    S::f32s::from_slice(simd, unsafe { slice::from_raw_parts(from, lanes::<S>()) })
+    // SAFETY: the caller's promise. Without the hint, loops test for null with each load.
+    unsafe {
+        assert_unchecked(!from.is_null());
+        S::f32s::from_slice(simd, slice::from_raw_parts(from, lanes::<S>()))
+    }
 }
 
 /// # Safety
@@ -84,7 +120,10 @@ pub(super) unsafe fn load<S: Simd>(simd: S, from: *const f32) -> S::f32s {
 #[inline(always)]
 pub(super) unsafe fn store<S: Simd>(vector: S::f32s, to: *mut f32) {
     // SAFETY: the caller's promise.
-    vector.store_slice(unsafe { slice::from_raw_parts_mut(to, lanes::<S>()) });
+    unsafe {
+        assert_unchecked(!to.is_null());
+        vector.store_slice(slice::from_raw_parts_mut(to, lanes::<S>()));
+    }
 }
 
 /// Loads `count` lanes, and zeroes the others.

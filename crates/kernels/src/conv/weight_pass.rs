@@ -53,13 +53,14 @@ impl BlockSize {
     }
 
     /// Shrinks until there are `tasks` blocks, first in the ways that cost the least speed.
-    fn shrink(mut self, channels: &Channels, tasks: usize, workers: usize) -> Self {
+    fn shrink(mut self, channels: &Channels, taps: usize, tasks: usize, workers: usize) -> Self {
         let cheap = Self { depth: MAX_LANES, ..self };
         while self.blocks(channels) < tasks && self.halve(cheap) {}
         // Smaller blocks are slower, so from here on an equal number for each worker will do.
         let enough = |blocks: usize| blocks >= tasks || blocks.is_multiple_of(workers);
-        for depth in [MAX_LANES, 1] {
-            let floor = Self { columns: channels.lanes, depth };
+        let enough_rows = MAX_LANES.div_ceil(taps);
+        for (vectors, depth) in [(2, MAX_LANES), (2, enough_rows), (1, enough_rows), (1, 1)] {
+            let floor = Self { columns: vectors * channels.lanes, depth };
             while !enough(self.blocks(channels)) && self.halve(floor) {}
         }
         self
@@ -148,7 +149,7 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     let size = if portion.way == Way::Winograd {
         largest.shrink_evenly(&channels, cost::fewest_tasks(workers, tasks), workers.count())
     } else {
-        largest.shrink(&channels, few_tasks, workers.count())
+        largest.shrink(&channels, conv.window.taps(), few_tasks, workers.count())
     };
     for_each_task(
         workers,

@@ -18,7 +18,7 @@ impl MaxPool {
             && (0..2).all(|axis| 2 * output[axis] <= input[axis])
     }
 
-    /// As [`Self::route`]. It writes `dx` in order, so that ragged vectors may spill.
+    /// As [`Self::route`]. It writes `dx` in order, so that a pixel of a ragged vector may spill.
     #[inline(always)]
     pub(super) fn route_to_corners<S: Simd>(
         self,
@@ -28,24 +28,33 @@ impl MaxPool {
         dx: &mut [f32],
     ) {
         let (Window { input, output, .. }, zero) = (self.window, S::f32s::splat(simd, 0.0));
-        for (index, line) in band.enumerate() {
-            let (image, line) = (line / input[0], line % input[0]);
+        let (channels, bytes) = (self.channels, self.winner_bytes());
+        let (mut image, mut line) = (band.start / input[0], band.start % input[0]);
+        for index in 0..band.len() {
             let dx = &mut dx[index * self.line_len()..];
             let first = (image * output[0] + line / 2) * output[1];
-            let reached = if line / 2 < output[0] { 2 * output[1] } else { 0 };
-            for column in 0..reached {
-                let (pixel, corner) = (first + column / 2, line % 2 * 2 + column % 2);
-                let mut channel = 0;
-                while channel < self.channels {
-                    let numbers = widened(simd, &winners[pixel * self.winner_bytes() + channel..]);
-                    let dy: S::f32s = load_as(simd, dy, pixel * self.channels + channel);
+            let reached = if line / 2 < output[0] { output[1] } else { 0 };
+            let corners = [0, 1].map(|across| S::u32s::splat(simd, (line % 2 * 2 + across) as u32));
+            self.for_each_start::<S>(
+                reached,
+                #[inline(always)]
+                |column, channel| {
+                    // A spill would spoil the second corner's vectors that are already there.
+                    let channel = channel.min(channels.saturating_sub(S::f32s::LEN));
+                    let numbers = widened(simd, winners, (first + column) * bytes + channel);
                     // A sum that starts from 0 is never -0.
-                    let sum = numbers.simd_eq(corner as u32).select(zero + dy, zero);
-                    store(sum, dx, column * self.channels + channel);
-                    channel += S::f32s::LEN;
-                }
+                    let sum = zero
+                        + load_as::<S, S::f32s>(simd, dy, (first + column) * channels + channel);
+                    for (across, &corner) in corners.iter().enumerate() {
+                        let at = (2 * column + across) * channels + channel;
+                        store(numbers.simd_eq(corner).select(sum, zero), dx, at);
+                    }
+                },
+            );
+            if 2 * reached < input[1] {
+                dx[2 * reached * channels..self.line_len()].fill(0.0);
             }
-            dx[reached * self.channels..self.line_len()].fill(0.0);
+            (image, line) = if line + 1 == input[0] { (image + 1, 0) } else { (image, line + 1) };
         }
     }
 
@@ -61,9 +70,10 @@ impl MaxPool {
         let ([height, width], below) = (self.window.output, self.line_len());
         for (index, line) in lines.enumerate() {
             let top = &x[line / height * self.image_len() + 2 * (line % height) * below..];
-            for column in 0..width {
-                let mut channel = 0;
-                while channel < self.channels {
+            self.for_each_start::<S>(
+                width,
+                #[inline(always)]
+                |column, channel| {
                     let at = 2 * column * self.channels + channel;
                     let mut best: S::f32s = load_as(simd, top, at);
                     let mut corner = S::u32s::splat(simd, 0);
@@ -76,21 +86,38 @@ impl MaxPool {
                         corner = wins.select(S::u32s::splat(simd, number), corner);
                     }
                     visit(index * width + column, channel, best, corner);
-                    channel += S::f32s::LEN;
-                }
+                },
+            );
+        }
+    }
+
+    /// Calls `visit(pixel, channel)` for each vector of `pixels` pixels, in order.
+    #[inline(always)]
+    fn for_each_start<S: Simd>(self, pixels: usize, mut visit: impl FnMut(usize, usize)) {
+        // A loop over one vector would take longer than its body.
+        if self.channels <= S::f32s::LEN {
+            for pixel in 0..pixels {
+                visit(pixel, 0);
+            }
+            return;
+        }
+        for pixel in 0..pixels {
+            for vector in 0..self.channels.div_ceil(S::f32s::LEN) {
+                visit(pixel, vector * S::f32s::LEN);
             }
         }
     }
 }
 
-/// The first of `bytes`, one to a lane.
+/// The `bytes` from `at` on, one to a lane.
 #[inline(always)]
-fn widened<S: Simd>(simd: S, bytes: &[u8]) -> S::u32s {
+fn widened<S: Simd>(simd: S, bytes: &[u8], at: usize) -> S::u32s {
     #[cold]
     #[inline(never)]
     fn padded(rest: &[u8]) -> [u8; LANES] {
         core::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(NO_WINNER))
     }
+    let bytes = &bytes[at..];
     let bytes = bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes));
     S::u32s::from_fn(simd, |lane| bytes[lane].into())
 }

@@ -50,9 +50,11 @@ impl Kernel for MaxPool {
         let Self { window, channels, pass } = *self;
         let search = window.output_pixels() * window.taps() * channels.next_multiple_of(LANES) * 6;
         let scatter = (window.input_pixels() * 8 + window.output_pixels() * 90) * channels;
+        let in_squares = window.input_pixels() * channels.next_multiple_of(LANES / 2) * 10;
         match pass {
-            PoolPass::Forward | PoolPass::Winners(_) => search as u64,
             PoolPass::Gradient => (search + scatter) as u64,
+            _ if self.halves() => in_squares as u64,
+            PoolPass::Forward | PoolPass::Winners(_) => search as u64,
             PoolPass::Route => scatter as u64,
         }
     }

@@ -196,6 +196,14 @@ fn named_cases() {
         ("narrow, in pieces of 4 filters", window([14, 14], [13, 13], 1, 1, 6), [1, 8, 1], 2),
         ("narrow, in pieces of 2 filters", window([10, 10], [17, 17], 1, 1, 8), [1, 4, 1], 2),
         ("narrow, in pieces of 1 filter", window([10, 10], [25, 25], 1, 1, 12), [1, 2, 1], 2),
+        ("runs, with a stride", window([23, 30], [7, 7], 2, 1, 3), [3, 40, 1], 2),
+        ("runs with gaps between them", window([13, 17], [2, 2], 3, 1, 1), [5, 9, 1], 3),
+        ("runs in slices of images", window([14, 14], [5, 5], 1, 1, 0), [6, 16, 1], 50),
+        ("runs in bands of lines", window([150, 90], [3, 3], 1, 1, 1), [8, 4, 1], 1),
+        ("runs of several images", Window { images: 3, ..same(5) }, [7, 9, 1], 2),
+        ("three vectors", same(11), [21, 24, 1], 3),
+        ("dense on one row, in chunks", pointwise(1, 1), [2309, 75, 1], 1),
+        ("dense on a few rows", Window { images: 3, ..pointwise(1, 1) }, [1200, 531, 1], 1),
         ("dilated", window([20, 20], [3, 3], 1, 8, 8), [12, 28, 1], 2),
         ("stride and dilation share a factor", window([19, 19], [3, 3], 4, 2, 2), [5, 7, 1], 2),
         ("a line longer than a leaf", window([1, 700], [1, 9], 1, 1, 4), [6, 20, 1], 2),
@@ -222,6 +230,36 @@ fn named_cases() {
         for pass in PASSES {
             Problem::new(conv(window, channels, pass, FULL_EPILOGUE), rows, rng).check(name, rng);
         }
+    }
+}
+
+/// Lines that hold strips, with every overhang that the edges of one may have, and some more.
+#[test]
+fn depthwise_cases() {
+    let rng = &mut fastrand::Rng::with_seed(6);
+    for (taps, stride) in [(3, 1), (3, 2), (5, 1), (5, 2)] {
+        for (before, after) in (0..16).map(|index| (index / 4, index % 4)) {
+            let (pixels, channels) = (rng.usize(7..17), rng.usize(4..70));
+            let lines = if rng.u8(..4) == 0 { [1; 2] } else { [rng.usize(1..9), rng.usize(1..9)] };
+            let window = Window {
+                images: rng.usize(1..3),
+                input: [lines[0], (pixels - 1) * stride + taps - before - after],
+                output: [lines[1], pixels],
+                kernel: [rng.usize(1..6), taps],
+                stride: [rng.usize(1..=stride), stride],
+                dilation: [rng.usize(1..3), 1],
+                padding: [rng.usize(..3), before],
+            };
+            for pass in [Pass::Forward, Pass::InputGradient] {
+                let conv = conv(window, [channels; 3], pass, FULL_EPILOGUE);
+                Problem::new(conv, 2, rng).check("depthwise", rng);
+            }
+        }
+    }
+    for (name, size, channels) in [("by channels", 7, 963), ("by lines", 45, 40)] {
+        let window = window([size; 2], [3, 3], 1, 1, 1);
+        let conv = conv(window, [channels; 3], Pass::Forward, FULL_EPILOGUE);
+        Problem::new(conv, 1, rng).check(name, rng);
     }
 }
 
@@ -301,9 +339,10 @@ fn random_cases() {
 #[test]
 fn the_direct_way_spreads_nan_only_to_the_results_that_use_it() {
     let rng = &mut fastrand::Rng::with_seed(2);
-    for channels in [[10, 20, 1], [20, 20, 20], [24, 24, 6]] {
+    let cases = [([10, 20, 1], 2), ([20; 3], 2), ([20; 3], 1), ([24, 24, 6], 2), ([3, 20, 1], 1)];
+    for (channels, stride) in cases {
         for pass in PASSES {
-            let conv = conv(window([9, 9], [3, 3], 2, 1, 1), channels, pass, FULL_EPILOGUE);
+            let conv = conv(window([9, 15], [3, 3], stride, 1, 1), channels, pass, FULL_EPILOGUE);
             let mut problem = Problem::new(conv, 3, rng);
             problem.inputs[0].values[7] = f32::NAN;
             problem.inputs[1].values[0] = f32::NAN;

@@ -159,7 +159,7 @@ impl Chunk<'_> {
     /// Nothing else may use the target's columns of these tiles meanwhile.
     unsafe fn run(&mut self, tiles: Range<usize>, next_weights: Region) {
         let mut weights = next_weights.stream(0);
-        let by_point = next_weights.lines().div_ceil(POINTS * tiles.len().div_ceil(WIDE_ROWS));
+        let by_point = next_weights.fetches().div_ceil(POINTS * tiles.len().div_ceil(WIDE_ROWS));
         let mut corners = corners(self.target.layout.size, tiles);
         let mut next_group = || {
             let mut group = Group::default();
