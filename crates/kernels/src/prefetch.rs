@@ -39,3 +39,11 @@ pub(crate) fn prefetch_to_write(address: *const f32) {
     #[cfg(not(target_arch = "x86_64"))]
     prefetch(address);
 }
+
+/// For a kernel that writes `output` in order, and has reached `at`. Stores alone would wait for
+/// each line that another core has used.
+#[inline(always)]
+pub(crate) fn prefetch_ahead(output: &[f32], at: usize) {
+    const FLOATS: usize = 768;
+    prefetch_to_write(output.as_ptr().wrapping_add(at + FLOATS));
+}

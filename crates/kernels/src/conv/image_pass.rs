@@ -8,9 +8,10 @@ use fearless_simd::Level;
 
 use super::channels::{Channels, MAX_PANEL};
 use super::finish::Finish;
+use super::nest::{Loop, Nest, strides};
 use super::pack::WeightBlock;
 use super::portion::Portion;
-use super::product::{Accumulate, Loop, Nest, Product, strides};
+use super::product::{Accumulate, Product};
 use super::span::{Span, even_size};
 use super::tile::WIDE_ROWS;
 use super::upcoming::{Region, Upcoming};

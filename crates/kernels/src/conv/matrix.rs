@@ -8,8 +8,9 @@ use fearless_simd::{Level, prelude::*};
 
 use super::channels::Channels;
 use super::finish::Finish;
+use super::nest::Nest;
 pub(crate) use super::product::Accumulate;
-use super::product::{Nest, Product};
+use super::product::Product;
 use super::upcoming::{Region, Upcoming};
 use super::vector::{MAX_LANES, lanes, load_first, store_first, transposed, unrolled};
 use crate::dispatch::{lanes_at, with_simd};

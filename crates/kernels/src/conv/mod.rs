@@ -19,8 +19,10 @@ mod finish;
 mod image_pass;
 mod leaves;
 pub(crate) mod matrix;
+mod nest;
 mod pack;
 mod pairs;
+mod panels;
 mod portion;
 mod product;
 mod runs;
@@ -103,7 +105,7 @@ impl Kernel for Conv {
             (_, Way::Direct) => workers * image_pass::scratch(&conv),
             (_, Way::Winograd) => workers * winograd::image_pass::scratch(&conv),
             (_, Way::Pairs) => pairs::scratch(&conv, workers),
-            (_, Way::Runs) => runs::scratch(&conv),
+            (_, Way::Runs) => runs::scratch(&conv).max(workers * image_pass::scratch(&conv)),
         }
     }
 
@@ -122,7 +124,7 @@ impl Kernel for Conv {
         match self.pass {
             Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
             _ if portion.way == Way::Winograd => winograd::image_pass::run(&portion, finish, call),
-            _ if portion.way == Way::Runs => runs::run(&portion, finish, call),
+            _ if portion.is_in_runs(call.level) => runs::run(&portion, finish, call),
             _ if portion.is_paired(call.level) => pairs::run(&portion.conv, finish, call),
             _ if depthwise::suits(&portion, call.level) => depthwise::run(&portion, finish, call),
             _ if unpacked::suits(&portion, call.rows) => unpacked::run(&portion, finish, call),

@@ -1,4 +1,4 @@
-//! Copies between the layouts of operands and the panels that tiles read.
+//! Copies between the file layout of weights and the panels that tiles read.
 
 use core::ops::Range;
 
@@ -6,6 +6,7 @@ use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::channels::MAX_PANEL;
+use super::panels::Panels;
 use super::portion::Portion;
 use super::span::pieces;
 use super::upcoming::Region;
@@ -16,76 +17,6 @@ use super::{Conv, Pass};
 use crate::dispatch::{lanes_of, with_simd};
 use crate::prefetch::prefetch;
 use crate::share::Shared;
-
-/// The shape of a packed matrix: `[panel, line, column of the panel]`.
-///
-/// Columns are padded with zeros to whole vectors.
-#[derive(Clone, Copy)]
-pub(super) struct Panels {
-    pub lines: usize,
-    /// Floats in a line of a panel: a multiple of the lanes.
-    pub width: usize,
-}
-
-impl Panels {
-    /// Floats between panels.
-    pub fn stride(&self) -> usize {
-        self.lines * self.width
-    }
-
-    /// Where `column` is in the first line.
-    fn offset(&self, column: usize) -> usize {
-        column / self.width * self.stride() + column % self.width
-    }
-
-    /// Packs the first `columns` floats of lines that start `stride` apart in `matrix`.
-    pub fn copy(
-        &self,
-        level: Level,
-        matrix: &[f32],
-        stride: usize,
-        columns: usize,
-        to: &mut [f32],
-    ) {
-        assert!((self.lines - 1) * stride + columns <= matrix.len());
-        assert!(columns.div_ceil(self.width) * self.stride() <= to.len());
-        // SAFETY: both lengths were just checked.
-        with_simd!(level, simd => unsafe { self.copy_vectors(simd, matrix, stride, columns, to) });
-    }
-
-    /// # Safety
-    /// The lengths must be as [`Self::copy`] checks them.
-    #[inline(always)]
-    unsafe fn copy_vectors<S: Simd>(
-        &self,
-        simd: S,
-        matrix: &[f32],
-        stride: usize,
-        columns: usize,
-        to: &mut [f32],
-    ) {
-        let lanes = lanes::<S>();
-        assert!(self.width.is_multiple_of(lanes));
-        for line in 0..self.lines {
-            let (mut at, mut room) = (line * self.width, self.width);
-            for column in (0..columns).step_by(lanes) {
-                // SAFETY: the caller checked that `matrix` has these columns, and `to` their panel.
-                unsafe {
-                    let from = matrix.as_ptr().add(line * stride + column);
-                    let vector = match columns - column {
-                        rest if rest < lanes => load_first(simd, from, rest),
-                        _ => load(simd, from),
-                    };
-                    store::<S>(vector, to.as_mut_ptr().add(at));
-                }
-                (at, room) = (at + lanes, room - lanes);
-                if room == 0 {
-                    (at, room) = (at + self.stride() - self.width, self.width);
-                }
-            }
-        }
-    }
-}
 
 /// The weights that join some columns to some source channels of their groups.
 ///
@@ -123,8 +54,15 @@ impl WeightBlock<'_> {
             let matrix = &weights[self.start(self.columns.start)..];
             return panels.copy(level, matrix, conv.input_channels, self.columns.len(), packed);
         }
+        let mut done = 0;
+        if conv.window.taps() == 1 && conv.groups == 1 && panels.takes_transposed() {
+            done = self.columns.len() - self.columns.len() % MAX_LANES;
+            let matrix = &weights[self.start(self.columns.start)..];
+            panels.copy_transposed(level, matrix, conv.input_channels, done, packed);
+        }
+        let (first, len) = (weights.as_ptr().cast_mut(), weights.len());
         // SAFETY: packing only reads the weights.
-        unsafe { self.transpose::<true>(level, weights.as_ptr().cast_mut(), weights.len(), packed) }
+        unsafe { self.transpose::<true>(level, done, first, len, packed) }
     }
 
     /// Packs the block from `weights`, of which other workers may be writing other blocks.
@@ -133,7 +71,7 @@ impl WeightBlock<'_> {
     /// Nothing else may write this block meanwhile.
     pub unsafe fn pack_shared(&self, level: Level, weights: Shared<'_>, packed: &mut [f32]) {
         // SAFETY: the caller's promise.
-        unsafe { self.transpose::<true>(level, weights.as_ptr(), weights.len(), packed) }
+        unsafe { self.transpose::<true>(level, 0, weights.as_ptr(), weights.len(), packed) }
     }
 
     /// Writes the block back in the file layout.
@@ -142,7 +80,7 @@ impl WeightBlock<'_> {
     /// Nothing else may use this block of `weights` meanwhile.
     pub unsafe fn unpack(&self, level: Level, packed: &mut [f32], weights: Shared<'_>) {
         // SAFETY: the caller's promise.
-        unsafe { self.transpose::<false>(level, weights.as_ptr(), weights.len(), packed) }
+        unsafe { self.transpose::<false>(level, 0, weights.as_ptr(), weights.len(), packed) }
     }
 
     /// Where `column`'s first weight of the block is among those of the portion.
@@ -156,11 +94,14 @@ impl WeightBlock<'_> {
         ((output - self.portion.filters.start) * inputs + input) * window.taps()
     }
 
+    /// Moves the columns after the first `skipped`, which must be whole cache lines.
+    ///
     /// # Safety
     /// The block must be readable among the `len` floats at `weights` if `PACK`, or else writable.
     unsafe fn transpose<const PACK: bool>(
         &self,
         level: Level,
+        skipped: usize,
         weights: *mut f32,
         len: usize,
         packed: &mut [f32],
@@ -185,7 +126,8 @@ impl WeightBlock<'_> {
             tap_stride: if backward { -(tap_stride as isize) } else { tap_stride as isize },
             channel_stride: self.width,
         };
-        for columns in pieces(self.columns.len(), MAX_PANEL) {
+        for columns in pieces(self.columns.len() - skipped, MAX_PANEL) {
+            let columns = skipped + columns.start..skipped + columns.end;
             let mut starts = [0; MAX_PANEL];
             for (index, start) in starts[..columns.len()].iter_mut().enumerate() {
                 *start = self.start(self.columns.start + columns.start + index);
@@ -299,13 +241,7 @@ impl Strip<'_> {
             // SAFETY: the caller's promise.
             unsafe {
                 let square = load_transposed(simd, |lane| runs[lane].add(at));
-                if lines.taps == 1 {
-                    let (first, step) = (lines.at, lines.channel_stride);
-                    unrolled!(i < lanes::<S>() => store::<S>(square[i], first.add(i * step)));
-                    lines.at = first.wrapping_add(lanes::<S>() * step);
-                } else {
-                    unrolled!(i < lanes::<S>() => store::<S>(square[i], lines.next()));
-                }
+                unrolled!(i < lanes::<S>() => store::<S>(square[i], lines.next()));
             }
         }
     }

@@ -8,6 +8,7 @@ use super::channels::Channels;
 use super::leaves::Leaves;
 use super::vector::MAX_LANES;
 use super::{Conv, Pass, image_pass, pairs, runs, winograd};
+use crate::dispatch::lanes_at;
 use crate::lines::Lines;
 use crate::{Axis, Division, Piece, Reach};
 
@@ -28,7 +29,7 @@ pub(super) enum Way {
     Winograd,
     /// In [`pairs`] if a vector holds a pixel, and otherwise directly.
     Pairs,
-    /// See [`runs`].
+    /// In [`runs`] if a pixel leaves lanes idle, and otherwise directly.
     Runs,
 }
 
@@ -69,6 +70,10 @@ impl Portion {
     pub fn is_paired(&self, level: Level) -> bool {
         let Channels { width, lanes, .. } = Channels::new(self, level);
         self.way == Way::Pairs && width <= lanes
+    }
+
+    pub fn is_in_runs(&self, level: Level) -> bool {
+        self.way == Way::Runs && !self.conv.input_channels.is_multiple_of(lanes_at(level))
     }
 
     /// Floats that it is given of `w`.

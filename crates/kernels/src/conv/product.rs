@@ -6,7 +6,8 @@ use fearless_simd::{Level, Simd};
 
 use super::channels::{Channels, Fetch};
 use super::finish::Finish;
-use super::tile::{self, SHORT_ROWS};
+use super::nest::Nest;
+use super::tile::{self, EVEN_ROWS, SHORT_ROWS, WIDE_ROWS};
 use super::upcoming::Upcoming;
 use super::vector::lanes;
 use crate::dispatch::with_simd;
@@ -15,87 +16,6 @@ use crate::tasks::share_of;
 
 /// Rows that fill tiles of every height.
 const SLICE_ROWS: usize = 24;
-
-/// One of three nested loops, which steps through the source and one other operand.
-#[derive(Clone, Copy)]
-pub(super) struct Loop {
-    pub count: usize,
-    pub source: usize,
-    pub other: usize,
-}
-
-impl Loop {
-    pub const ONCE: Self = Self { count: 1, source: 0, other: 0 };
-}
-
-/// Three loops, outermost first.
-#[derive(Clone, Copy)]
-pub(super) struct Nest(pub [Loop; 3]);
-
-impl Nest {
-    /// Visits the same offsets in the same order as `loops`, with the inner loop at its longest.
-    pub fn new(loops: [Loop; 3]) -> Self {
-        let mut merged = [Loop::ONCE; 3];
-        let mut at = 2;
-        for outer in loops.into_iter().rev().filter(|outer| outer.count != 1) {
-            let Loop { count, source, other } = merged[at];
-            if count == 1 {
-                merged[at] = outer;
-            } else if (outer.source, outer.other) == (count * source, count * other) {
-                merged[at].count *= outer.count;
-            } else {
-                at -= 1;
-                merged[at] = outer;
-            }
-        }
-        Self(merged)
-    }
-
-    /// Only an inner loop.
-    pub fn single(count: usize, source: usize, other: usize) -> Self {
-        Self([Loop::ONCE, Loop::ONCE, Loop { count, source, other }])
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.iter().map(|each| each.count).product()
-    }
-
-    /// The last offsets, in the source and the other operand, of a nest that is not empty.
-    fn last(&self) -> (usize, usize) {
-        self.0.iter().fold((0, 0), |(source, other), each| {
-            (source + (each.count - 1) * each.source, other + (each.count - 1) * each.other)
-        })
-    }
-
-    /// The offsets from step `start` on, without end.
-    #[inline(always)]
-    pub fn offsets(self, start: usize) -> impl FnMut() -> (usize, usize) {
-        let [outer, middle, inner] = self.0;
-        let (line, mut k) = (start / inner.count, start % inner.count);
-        let (mut i, mut j) = (line / middle.count, line % middle.count);
-        let (mut source, mut other) = (0, 0);
-        let mut new_line = true;
-        #[inline(always)]
-        move || {
-            if new_line {
-                source = i * outer.source + j * middle.source + k * inner.source;
-                other = i * outer.other + j * middle.other + k * inner.other;
-            }
-            let offsets = (source, other);
-            (source, other, k) = (source + inner.source, other + inner.other, k + 1);
-            new_line = k == inner.count;
-            if new_line {
-                (i, j, k) = if j + 1 == middle.count { (i + 1, 0, 0) } else { (i, j + 1, 0) };
-            }
-            offsets
-        }
-    }
-}
-
-/// Floats between the images, lines and pixels of channels-last images of `size`.
-pub(super) fn strides(size: [usize; 2], channels: usize) -> [usize; 3] {
-    [size[0] * size[1] * channels, size[1] * channels, channels]
-}
 
 /// How a product meets what its result already holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -138,8 +58,10 @@ impl Product<'_> {
     /// Nothing else may use those rows' columns of `result` meanwhile.
     pub unsafe fn run(&self, level: Level, part: usize, parts: usize) {
         let (all, height) = (self.rows.len(), self.tile_height());
-        let tiles = share_of(all.div_ceil(height), part, parts);
-        let rows = tiles.start * height..all.min(tiles.end * height);
+        // Small parts would be mostly short tiles.
+        let unit = if all >= parts * 2 * SLICE_ROWS { 1 } else { height };
+        let units = share_of(all.div_ceil(unit), part, parts);
+        let rows = units.start * unit..all.min(units.end * unit);
         if rows.is_empty() {
             return;
         }
@@ -190,9 +112,13 @@ impl Product<'_> {
                     continue;
                 }
                 let vectors = columns.div_ceil(lanes);
-                for rows in by_height(start..end, tile::height(vectors, lanes)) {
+                let is_widest = self.channels.fetch == Fetch::Broadcast
+                    && vectors == Fetch::Broadcast.max_vectors(lanes);
+                for (rows, height) in by_height(start..end, tile::height(vectors, lanes), is_widest)
+                {
                     if !rows.is_empty() {
-                        let run = tile::select(self.channels.fetch, rows.len(), vectors);
+                        let run =
+                            tile::select(self.channels.fetch, height.min(rows.len()), vectors);
                         // SAFETY: these rows and columns are among those that were checked.
                         unsafe { run(simd, self, rows, panels.clone()) };
                     }
@@ -203,14 +129,16 @@ impl Product<'_> {
     }
 }
 
-/// Cuts `rows` into full tiles and the shorter ones after them. One or two rows cannot hide the
-/// latency of a multiply-add, so none are left alone.
+/// Cuts `rows` into full tiles and the shorter ones after them, and gives the height of each kind.
 #[inline(always)]
-fn by_height(rows: Range<usize>, height: usize) -> [Range<usize>; 3] {
+fn by_height(rows: Range<usize>, height: usize, is_widest: bool) -> [(Range<usize>, usize); 2] {
     let spare = rows.len() % height;
-    let mut cuts = [rows.end - spare; 2];
-    if rows.len() > height && height > SHORT_ROWS && matches!(spare, 1 | 2) {
-        cuts = [cuts[0] - height, cuts[0] - height + SHORT_ROWS];
-    }
-    [rows.start..cuts[0], cuts[0]..cuts[1], cuts[1]..rows.end]
+    let evened = (height - spare) * EVEN_ROWS;
+    let (short, short_height) = match spare {
+        1.. if is_widest && evened <= rows.len() => (evened, EVEN_ROWS),
+        // One or two rows cannot hide the latency of a multiply-add, so none are left alone.
+        1 | 2 if height == WIDE_ROWS && rows.len() > height => (height + spare, SHORT_ROWS),
+        _ => (spare, spare),
+    };
+    [(rows.start..rows.end - short, height), (rows.end - short..rows.end, short_height)]
 }

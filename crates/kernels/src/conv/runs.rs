@@ -10,9 +10,11 @@ use fearless_simd::{Level, Simd};
 
 use super::channels::Channels;
 use super::finish::Finish;
+use super::nest::{Loop, Nest, strides};
 use super::portion::{self, Portion};
-use super::product::{Accumulate, Loop, Nest, Product, strides};
+use super::product::{Accumulate, Product};
 use super::span::{Span, pieces};
+use super::tile::WIDE_ROWS;
 use super::upcoming::{Region, Upcoming};
 use super::vector::{MAX_LANES, load_first, store_first};
 use super::{Conv, Pass, cost};
@@ -168,6 +170,23 @@ impl Runs<'_> {
             let source =
                 images.start * dy[0] + down.source * dy[1] + (across.results.first + turn) * dy[2];
             let pixel = across.source + turn * across.per_result;
+            let mut rows = [
+                Loop { count: images.len(), source: dy[0], other: dx[0] },
+                Loop {
+                    count: down.results.count,
+                    source: down.per_result * dy[1],
+                    other: down.results.step * dx[1],
+                },
+                Loop {
+                    count: (across.results.count - turn).div_ceil(turns),
+                    source: turns * dy[2],
+                    other: turns * across.per_result * dx[2],
+                },
+            ];
+            // A tile finds its rows soonest inside one long loop.
+            if rows[2].count < WIDE_ROWS {
+                rows.rotate_left(1);
+            }
             let product = Product {
                 channels,
                 source: &self.dy[source..],
@@ -176,19 +195,7 @@ impl Runs<'_> {
                 result: self.dx,
                 origin: images.start * dx[0] + down.results.first * dx[1] + pixel * dx[2],
                 columns: across.terms.count * dx[2],
-                rows: Nest::new([
-                    Loop { count: images.len(), source: dy[0], other: dx[0] },
-                    Loop {
-                        count: down.results.count,
-                        source: down.per_result * dy[1],
-                        other: down.results.step * dx[1],
-                    },
-                    Loop {
-                        count: (across.results.count - turn).div_ceil(turns),
-                        source: turns * dy[2],
-                        other: turns * across.per_result * dx[2],
-                    },
-                ]),
+                rows: Nest::new(rows),
                 terms: Nest::new([
                     Loop::ONCE,
                     Loop {

@@ -14,6 +14,8 @@ use crate::prefetch::{prefetch, prefetch_to_write};
 pub(super) const WIDE_ROWS: usize = 6;
 /// Rows in a full tile of one vector, which needs more to keep the multipliers busy.
 const NARROW_ROWS: usize = 8;
+/// The widest tiles are as quick with a row fewer, so a few such even out any number of rows.
+pub(super) const EVEN_ROWS: usize = WIDE_ROWS - 1;
 /// The fewest rows that hide the latency of a multiply-add.
 pub(super) const SHORT_ROWS: usize = 4;
 
@@ -47,6 +49,13 @@ pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tile
         match rows {
             ..=2 => tiles::<S, FETCH, 2, VECTORS>,
             3..=SHORT_ROWS => tiles::<S, FETCH, SHORT_ROWS, VECTORS>,
+            EVEN_ROWS
+                if const {
+                    FETCH == BROADCAST && VECTORS == Fetch::Broadcast.max_vectors(lanes::<S>())
+                } =>
+            {
+                tiles::<S, FETCH, EVEN_ROWS, VECTORS>
+            }
             _ => tiles::<S, FETCH, WIDE_ROWS, VECTORS>,
         }
     }
@@ -98,15 +107,12 @@ unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usiz
             let (product, width) = (&{ *product }, product.channels.panel());
             let last = (product.columns - panels.start * width - (VECTORS - 1) * lanes::<S>())
                 .min(lanes::<S>());
-            let (mut next, mut left) = (product.rows.offsets(rows.start), rows.len());
-            while left > 0 {
-                let (mut offsets, mut rows) =
-                    ((0, 0), Rows { source: [0; ROWS], result: [0; ROWS] });
+            let mut walk = product.rows.walk(rows);
+            while let Some(offsets) = walk.next::<ROWS>() {
+                let mut rows = Rows { source: [0; ROWS], result: [0; ROWS] };
                 unrolled!(row < ROWS => {
-                    if row < left {
-                        offsets = next();
-                    }
-                    (rows.source[row], rows.result[row]) = (offsets.0, product.origin + offsets.1);
+                    let (source, result) = offsets[row];
+                    (rows.source[row], rows.result[row]) = (source, product.origin + result);
                 });
                 for panel in panels.clone() {
                     let column = panel * width;
@@ -115,7 +121,6 @@ unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usiz
                     // SAFETY: the caller's promise.
                     unsafe { tile.run::<FETCH>(panel) };
                 }
-                left = left.saturating_sub(ROWS);
             }
         },
     );
@@ -144,7 +149,9 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
     #[inline(always)]
     unsafe fn run<const FETCH: u8>(&self, panel: usize) {
         // A second copy of the loops is worth its size only in the most common tiles.
-        let is_common = FETCH == BROADCAST && VECTORS > 1 && ROWS == height(VECTORS, lanes::<S>());
+        let is_common = FETCH == BROADCAST
+            && VECTORS > 1
+            && ROWS >= height(VECTORS, lanes::<S>()).min(EVEN_ROWS);
         let upcoming = Some(self.product.upcoming).filter(|_| is_common);
         // SAFETY: the caller's promise.
         unsafe {

@@ -10,6 +10,7 @@ use fearless_simd::prelude::*;
 use super::{MaxPool, NO_WINNER};
 use crate::Window;
 use crate::lanes::{LANES, load_as, store};
+use crate::prefetch::prefetch_ahead;
 
 impl MaxPool {
     pub(super) fn halves(&self) -> bool {
@@ -39,6 +40,7 @@ impl MaxPool {
                 reached,
                 #[inline(always)]
                 |column, channel| {
+                    prefetch_ahead(dx, 2 * column * channels + channel);
                     // A spill would spoil the second corner's vectors that are already there.
                     let channel = channel.min(channels.saturating_sub(S::f32s::LEN));
                     let numbers = widened(simd, winners, (first + column) * bytes + channel);

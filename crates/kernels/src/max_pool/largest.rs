@@ -7,6 +7,7 @@ use fearless_simd::prelude::*;
 use super::{MaxPool, NO_WINNER};
 use crate::Gate;
 use crate::lanes::{LANES, store};
+use crate::prefetch::prefetch_ahead;
 
 impl MaxPool {
     /// Computes `y`, which is these lines of the output, counted through all images.
@@ -17,7 +18,10 @@ impl MaxPool {
             x,
             lines,
             #[inline(always)]
-            |pixel, channel, best, _| store(best, y, pixel * self.channels + channel),
+            |pixel, channel, best, _| {
+                prefetch_ahead(y, pixel * self.channels + channel);
+                store(best, y, pixel * self.channels + channel);
+            },
         );
     }
 

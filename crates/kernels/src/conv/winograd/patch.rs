@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 use super::stack::Stack;
 use super::transform::Transform;
 use super::{BLOCK, PATCH};
-use crate::conv::product::strides;
+use crate::conv::nest::strides;
 use crate::conv::vector::{MAX_LANES, lanes, load_first};
 use crate::dispatch::with_simd;
 use crate::prefetch::prefetch;
