@@ -37,13 +37,16 @@ class Bench:
     throttle: Throttle | None
     torch_command: list[str] | None
 
-    def in_turns(self, jobs: Mapping[Key, Callable[[], Result]]) -> dict[Key, list[Result]]:
+    def in_turns(
+        self, jobs: Mapping[Key, Callable[[], Result]], times: int = 1
+    ) -> dict[Key, list[Result]]:
         """Runs every job once in each round, so that a slow spell hits them alike.
 
+        There are `times` as many rounds as the user asked for.
         Fails unless the jobs that give a `digest` of their result all give the same.
         """
         runs: dict[Key, list[Result]] = {key: [] for key in jobs}
-        for turn in range(self.rounds):
+        for turn in range(times * self.rounds):
             for key, job in jobs.items():
                 run = job()
                 print(f"round {turn + 1}, {key}: {run['wall_seconds']:.1f} s", file=sys.stderr)

@@ -9,6 +9,8 @@ from workloads import THREADS
 
 # A step of these takes a millisecond or so, and the first few dozen are slower.
 FEWEST_STEPS = {"lenet": 400}
+# A job of a second can fall wholly inside a slow spell, so it gets this many times the rounds.
+SHORT_JOB_ROUNDS = 5
 
 
 def speed(bench: Bench, names: list[str], steps: int) -> None:
@@ -22,10 +24,14 @@ def speed(bench: Bench, names: list[str], steps: int) -> None:
             jobs = {
                 "PyTorch": partial(bench.torch, name, count),
                 "tightfit train": partial(bench.train, None, *training(bench, name, count)),
+            }
+            times = SHORT_JOB_ROUNDS if name in FEWEST_STEPS else 1
+            torch, trained = bench.in_turns(jobs, times).values()
+            jobs = {
                 "ONNX Runtime": partial(bench.onnx_runtime_steady, name),
                 "tightfit profile": partial(bench.profile_inference, name),
             }
-            torch, trained, onnx_runtime, inferred = bench.in_turns(jobs).values()
+            onnx_runtime, inferred = bench.in_turns(jobs, SHORT_JOB_ROUNDS).values()
             step = bench.profile_step(name)
             peak = machine_peak([step, *inferred])
             training_row(name, *against(trained, torch, step["flops"], peak))

@@ -14,7 +14,7 @@ use super::pack::WeightBlock;
 use super::panels::Panels;
 use super::portion::{self, Portion, Way};
 use super::product::{Accumulate, Product};
-use super::span::Span;
+use super::span::{Span, even_size};
 use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
 use super::{Conv, by_leaf, cost, dense, winograd};
@@ -64,6 +64,10 @@ impl BlockSize {
         for (vectors, depth) in [(2, MAX_LANES), (2, enough_rows), (1, enough_rows), (1, 1)] {
             let floor = Self { columns: vectors * channels.lanes, depth };
             while !enough(self.blocks(channels)) && self.halve(floor) {}
+        }
+        // With so few blocks, equal work matters more than whole cache lines.
+        if channels.depth <= 2 * self.depth {
+            self.depth = even_size(channels.depth, self.depth, 1);
         }
         self
     }
