@@ -118,7 +118,7 @@ impl Channels {
         if self.fetch == Fetch::Broadcast { self.width.min(self.count) } else { self.count }
     }
 
-    /// Columns in the widest tile, whose sums take three quarters of the registers.
+    /// Columns in the widest tile, whose sums take most of the registers.
     pub fn panel(&self) -> usize {
         // With AVX2, a shorter tile of three vectors is quicker than one of two and one of one.
         let takes_three =
@@ -126,8 +126,8 @@ impl Channels {
         self.lanes * if takes_three { 3 } else { self.fetch.max_vectors(self.lanes) }
     }
 
-    /// Columns that are whole panels on every level: as many as are useful, and if possible no
-    /// more than `limit`.
+    /// Columns that are whole panels on every level, or at most one: as many as are useful, and if
+    /// possible no more than `limit`.
     pub fn widest_panel(&self, limit: usize) -> usize {
         let fit = 1 << limit.max(1).ilog2();
         self.reach().next_power_of_two().min(fit).clamp(MAX_LANES, MAX_PANEL)

@@ -54,6 +54,7 @@ fn as_forward(portion: &Portion) -> Option<Window> {
 fn has_strips(window: &Window) -> bool {
     let Window { input, output, kernel, stride, dilation, padding, .. } = *window;
     matches!((kernel[1], stride[1], dilation[1]), (3 | 5, 1 | 2, 1))
+        && output[0] > 0
         && output[1] >= STRIP
         && padding[1] <= kernel[1] / 2
         && (output[1] - 1) * stride[1] + kernel[1] / 2 < padding[1] + input[1]
@@ -174,7 +175,7 @@ impl Block<'_> {
                         strip.sum::<S, TAPS, STRIDE>(simd, source.wrapping_add(column), weights);
                     let sums =
                         finish.vector(simd, column, lanes::<S>()).apply_to_all(sums, at, channels);
-                    unrolled!(pixel < STRIP => store::<S>(sums[pixel], result.add(at + pixel * channels)));
+                    unrolled!(i < STRIP => store::<S>(sums[i], result.add(at + i * channels)));
                 }
             }
         }
@@ -206,7 +207,7 @@ impl Strip {
         for _ in 0..self.lines {
             let mut taps = [sums[0]; TAPS];
             // SAFETY: the caller's promise.
-            unrolled!(tap < TAPS => taps[tap] = unsafe { load(simd, weights.add(tap * self.width)) });
+            unrolled!(i < TAPS => taps[i] = unsafe { load(simd, weights.add(i * self.width)) });
             unrolled!(pixel < (STRIP - 1) * STRIDE + TAPS => {
                 // A branch would keep the compiler from interleaving the sums.
                 let nearest = match pixel {

@@ -14,7 +14,7 @@ use crate::{Call, Window};
 pub(super) fn suits(conv: &Conv) -> bool {
     let Window { output, kernel, stride, dilation, .. } = conv.window;
     let narrow = conv.groups == 1 && 2 * conv.output_channels <= MAX_LANES;
-    // No piece may split a pair, as one of a single line or of channels could.
+    // No piece may split a pair, as those of channels or of an image of one line could.
     let whole = output[0] > 1
         && output[1].is_multiple_of(2)
         && portion::filters_per_unit(conv) >= conv.output_channels;

@@ -97,9 +97,9 @@ impl Panels {
         assert!(columns == 0 || (columns - 1) * stride + self.lines <= matrix.len());
         assert!(columns.div_ceil(self.width) * self.stride() <= to.len());
         with_simd!(level, simd => for column in (0..columns).step_by(MAX_LANES) {
-            let (from, to) = (matrix[column * stride..].as_ptr(), to[self.offset(column)..].as_mut_ptr());
+            let (from, to) = (&matrix[column * stride..], &mut to[self.offset(column)..]);
             // SAFETY: both lengths were just checked.
-            unsafe { self.transpose_columns(simd, from, stride, to) };
+            unsafe { self.transpose_columns(simd, from.as_ptr(), stride, to.as_mut_ptr()) };
         });
     }
 
@@ -125,7 +125,8 @@ impl Panels {
             unrolled!(vector < MAX_LANES / lanes::<S>() => {
                 // SAFETY: the caller's promise.
                 unsafe {
-                    let (from, to) = (from.add(vector * side * stride + line), to.add(line * self.width + vector * side));
+                    let from = from.add(vector * side * stride + line);
+                    let to = to.add(line * self.width + vector * side);
                     let square = load_transposed(simd, |lane| from.add(lane * stride));
                     unrolled!(i < lanes::<S>() => store::<S>(square[i], to.add(i * self.width)));
                 }

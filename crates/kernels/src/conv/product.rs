@@ -14,7 +14,7 @@ use crate::dispatch::with_simd;
 use crate::share::Shared;
 use crate::tasks::share_of;
 
-/// Rows that fill tiles of every height.
+/// Rows that make whole tiles at each [height](tile::height).
 const SLICE_ROWS: usize = 24;
 
 /// How a product meets what its result already holds.

@@ -32,7 +32,8 @@ const PACKED_FLOATS: usize = 32 << 10;
 /// It must be asked of the whole convolution, not of a piece.
 pub(super) fn suits(conv: &Conv) -> bool {
     let Window { input, kernel, dilation, .. } = conv.window;
-    // A piece of a single line would change the turns, and one of channels the sums.
+    // An image of one line divides by pixels, which would change the turns. Pieces of channels
+    // would change the sums.
     conv.pass == Pass::InputGradient
         && conv.groups == 1
         && 2 * conv.input_channels <= MAX_LANES

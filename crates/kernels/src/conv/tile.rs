@@ -22,7 +22,7 @@ pub(super) const SHORT_ROWS: usize = 4;
 /// Fewer terms than this take less time than memory does to answer.
 const SHORT_SUM: usize = 64;
 
-/// Computes some rows of a range of panels, all of which have as many vectors as it was made for.
+/// Computes some rows of a range of panels, each of as many vectors as it was made for.
 pub(super) type Tiles<S> = unsafe fn(S, &Product<'_>, Range<usize>, Range<usize>);
 
 // An enum cannot be a const parameter.
@@ -92,8 +92,8 @@ pub(super) fn select<S: Simd>(fetch: Fetch, rows: usize, vectors: usize) -> Tile
 }
 
 /// # Safety
-/// `product`'s bounds must have been checked, `rows` and `panels` must be among its own, and
-/// nothing else may use that part of its result.
+/// `product`'s bounds must have been checked, `rows` and `panels` must be among its own, the panels
+/// must be equally wide, and nothing else may use that part of its result.
 unsafe fn tiles<S: Simd, const FETCH: u8, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     product: &Product<'_>,

@@ -45,7 +45,8 @@ pub(super) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_, '_>) {
     let (level, lines) = (call.level, filters.len().div_ceil(MAX_LANES));
     for_each_share(workers, tasks.min(lines), lines, (&mut [], 0), &|share, _| {
         let [start, end] = [share.start, share.end].map(|at| filters.start + at * MAX_LANES);
-        with_simd!(level, simd => for first in (start..end.min(filters.end)).step_by(lanes_of(simd)) {
+        let own = start..end.min(filters.end);
+        with_simd!(level, simd => for first in own.step_by(lanes_of(simd)) {
             let columns = first..filters.end.min(first + lanes_of(simd));
             // SAFETY: the operands have been checked, and shares are disjoint.
             unsafe {
@@ -84,7 +85,9 @@ impl Layer<'_> {
         unrolled!(lane < lanes::<S>() => {
             filters[lane] = first.wrapping_add(lane.min(columns.len() - 1) * self.inputs);
         });
-        unrolled!(row < ROWS => rows[row] = self.x[row.min(self.rows - 1) * self.inputs..].as_ptr());
+        unrolled!(row < ROWS => {
+            rows[row] = self.x[row.min(self.rows - 1) * self.inputs..].as_ptr();
+        });
         let next_filters = first.wrapping_add(lanes::<S>() * self.inputs);
 
         let zeros = [S::f32s::splat(simd, 0.0); ROWS];

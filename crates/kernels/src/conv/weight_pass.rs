@@ -41,7 +41,7 @@ struct BlockSize {
 }
 
 impl BlockSize {
-    /// The largest, whose columns are whole panels on any level.
+    /// The largest, whose columns are the [widest panel](Channels::widest_panel).
     fn largest(conv: &Conv, way: Way) -> Self {
         let (channels, taps) = (Channels::with_lanes(conv, MAX_LANES), conv.window.taps());
         let columns = channels.widest_panel(BLOCK_FLOATS / taps);

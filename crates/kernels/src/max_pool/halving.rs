@@ -19,7 +19,8 @@ impl MaxPool {
             && (0..2).all(|axis| 2 * output[axis] <= input[axis])
     }
 
-    /// As [`Self::route`]. It writes `dx` in order, so that a pixel of a ragged vector may spill.
+    /// As [`Self::route`]. It writes `dx` in order, so that pixels narrower than a vector may
+    /// spill.
     #[inline(always)]
     pub(super) fn route_to_corners<S: Simd>(
         self,
