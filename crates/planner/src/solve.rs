@@ -36,7 +36,9 @@ const WEAR: f64 = 0.05;
 /// The multiply-adds that a job that spares the disk would sooner do than write a byte. It is more
 /// than any one product in a small transformer takes, and less than all of a layer.
 const SPARED_BYTE: f64 = 500.0;
-/// Under a limit on writes, their price is raised by this factor...
+/// Under a limit on writes, a byte costs at least this many multiply-adds, however fast the disk...
+const LIMITED_BYTE: f64 = 8.0;
+/// ...and its price is raised by this factor...
 const WEAR_STEP: f64 = 4.0;
 /// ...up to this many times.
 const WEAR_STEPS: usize = 7;
@@ -87,10 +89,9 @@ pub(crate) struct Goal<'a> {
 
 impl<'a> Goal<'a> {
     pub(crate) fn new(problem: &'a Problem<'a>, budget: u64) -> Self {
-        let Job { device, threads, spares_disk, .. } = problem.job;
-        let spared = if spares_disk { SPARED_BYTE } else { 0.0 };
-        let wear = (WEAR / device.write_bytes_per_second)
-            .max(spared / device.work_per_second / threads as f64);
+        let job = &problem.job;
+        let spared = if job.spares_disk { SPARED_BYTE } else { 0.0 };
+        let wear = (WEAR / job.device.write_bytes_per_second).max(seconds_of(spared, job));
         // A small graph has few choices, and each is quick to try.
         let operands: usize = problem.graph.nodes.iter().map(|node| node.operands().count()).sum();
         let effort = operands.saturating_mul(2 * operands).min(MAX_EFFORT);
@@ -102,6 +103,7 @@ impl<'a> Goal<'a> {
         let written = |solution: &Solution| solution.report.written_bytes;
         let mut best = self.solve(on_disk)?;
         self.effort /= 4;
+        self.wear = self.wear.max(seconds_of(LIMITED_BYTE, &self.problem.job));
         for _ in 0..WEAR_STEPS {
             if self.problem.job.write_limit.is_none_or(|limit| written(&best) <= limit) {
                 break;
@@ -182,6 +184,11 @@ impl<'a> Goal<'a> {
         }
         best
     }
+}
+
+/// How long all threads take for some multiply-adds.
+fn seconds_of(work: f64, job: &Job) -> f64 {
+    work / job.device.work_per_second / job.threads as f64
 }
 
 /// Cuts with which the live buffers fit. Whether they can be packed is not known yet.
