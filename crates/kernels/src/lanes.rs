@@ -68,8 +68,16 @@ pub(crate) fn minimum<S: Simd>(a: f32x16<S>, b: f32x16<S>) -> f32x16<S> {
 
 /// `x` limited to `[low, high]`. NaN stays NaN.
 #[inline(always)]
-pub(crate) fn clamp<S: Simd>(x: f32x16<S>, low: f32, high: f32) -> f32x16<S> {
-    let (low, high) = (f32x16::splat(x.simd, low), f32x16::splat(x.simd, high));
+pub(crate) fn clamp<S: Simd, V: Floats<S> + SimdFloat<S>>(
+    simd: S,
+    x: V,
+    [low, high]: [f32; 2],
+) -> V {
+    let (low, high) = (V::splat(simd, low), V::splat(simd, high));
+    if cfg!(target_arch = "x86_64") {
+        // There, these give their second operand if it is NaN or a tie, as the selections do.
+        return high.min(low.max(x));
+    }
     let raised = x.simd_lt(low).select(low, x);
     raised.simd_gt(high).select(high, raised)
 }

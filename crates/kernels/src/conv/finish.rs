@@ -3,6 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::vector::{load_first, unrolled};
+use crate::lanes::clamp;
 
 /// The operands of an [`Epilogue`](super::Epilogue).
 #[derive(Clone, Copy, Default)]
@@ -90,20 +91,8 @@ impl<S: Simd> Finisher<'_, S> {
             });
         }
         if let Some(limits) = self.clamp {
-            unrolled!(i < N => sums[i] = clamped(self.simd, sums[i], limits));
+            unrolled!(i < N => sums[i] = clamp(self.simd, sums[i], limits));
         }
         sums
     }
-}
-
-/// NaN stays NaN.
-#[inline(always)]
-pub(super) fn clamped<S: Simd>(simd: S, sum: S::f32s, [low, high]: [f32; 2]) -> S::f32s {
-    let (low, high) = (S::f32s::splat(simd, low), S::f32s::splat(simd, high));
-    if cfg!(target_arch = "x86_64") {
-        // There, these give their second operand if it is NaN or a tie, as the selections do.
-        return high.min(low.max(sum));
-    }
-    let raised = sum.simd_lt(low).select(low, sum);
-    raised.simd_gt(high).select(high, raised)
 }

@@ -5,9 +5,9 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::channels::Fetch;
-use super::finish::clamped;
 use super::product::{Accumulate, Product};
 use super::vector::{MAX_LANES, lanes, load, load_first, permuted, store, store_first, unrolled};
+use crate::lanes::clamp;
 use crate::prefetch::{prefetch, prefetch_to_write};
 
 /// Rows in a full tile of several vectors.
@@ -265,7 +265,7 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize> Tile<'_, S, ROWS, VECTORS
         }
         if let Some(limits) = finish.clamp {
             unrolled!(row < ROWS => for sum in &mut sums[row] {
-                *sum = clamped(self.simd, *sum, limits);
+                *sum = clamp(self.simd, *sum, limits);
             });
         }
         unrolled!(row < ROWS => {

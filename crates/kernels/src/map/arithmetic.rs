@@ -1,7 +1,9 @@
-//! One arithmetic step over one chunk.
+//! One chain of arithmetic over one chunk.
 
 use fearless_simd::{Level, f32x16, prelude::*};
 
+use super::chain::{Affine, Chain, Choice};
+use super::lookahead::Upcoming;
 use super::{Binary, Map, Step, Unary, math};
 use crate::dispatch::with_simd;
 use crate::lanes::{LANES, clamp, maximum, minimum};
@@ -36,22 +38,21 @@ impl Operand {
 pub(super) struct Target {
     pub(super) start: *mut f32,
     pub(super) len: usize,
-    /// As many floats from here on are prefetched meanwhile. They need not exist.
-    pub(super) upcoming: *const f32,
+    pub(super) upcoming: Upcoming,
 }
 
-/// Computes `step`, which is a constant or reads only other steps.
+/// Computes `chain`, which is a constant or reads only other steps.
 ///
 /// # Safety
-/// `target` must be writable and hold at least one vector. Each of `values` that the step reads
+/// `target` must be writable and hold at least one vector. Each of `values` that the chain reads
 /// must be readable for as many floats (for one vector, if repeated) and must not overlap it.
 pub(super) unsafe fn apply(
     level: Level,
-    step: Step,
+    chain: Chain,
     values: &[Operand; Map::MAX_STEPS],
     target: Target,
 ) {
-    with_simd!(level, simd => apply_with(Sweep { simd, values, target }, step));
+    with_simd!(level, simd => apply_chain(Sweep { simd, values, target }, chain));
 }
 
 /// The arguments of [`apply`], which its caller has vouched for.
@@ -63,16 +64,22 @@ struct Sweep<'a, S> {
 }
 
 impl<S: Simd> Sweep<'_, S> {
+    #[inline(always)]
+    fn operand(self, step: u8) -> Operand {
+        self.values[usize::from(step)]
+    }
+
     /// Stores `function(operands)` for each vector. A ragged end is covered by a last vector that
     /// overlaps the one before.
     #[inline(always)]
-    fn run<const N: usize>(self, steps: [u8; N], function: impl Fn([f32x16<S>; N]) -> f32x16<S>) {
-        let mut operands = [Operand::NONE; N];
-        for (operand, step) in operands.iter_mut().zip(steps) {
-            *operand = self.values[usize::from(step)];
-        }
+    fn run<const N: usize>(
+        self,
+        chain: Chain,
+        operands: [Operand; N],
+        function: impl Fn([f32x16<S>; N]) -> f32x16<S>,
+    ) {
         let (mut at, last) = (0, self.target.len - LANES);
-        let mut end = last;
+        let (mut end, mut fetched) = (last, 0);
         loop {
             while at <= end {
                 let mut arguments = [f32x16::splat(self.simd, 0.0); N];
@@ -81,7 +88,10 @@ impl<S: Simd> Sweep<'_, S> {
                     let lanes = unsafe { start.add(at & mask).cast::<[f32; LANES]>().read() };
                     *argument = f32x16::load_array(self.simd, lanes);
                 }
-                prefetch(self.target.upcoming.wrapping_add(at));
+                for start in &self.target.upcoming.starts[..chain.fetches()] {
+                    prefetch(start.wrapping_add(fetched));
+                }
+                fetched += self.target.upcoming.pace;
                 let lanes = function(arguments).to_array();
                 // SAFETY: as above.
                 unsafe { self.target.start.add(at).cast::<[f32; LANES]>().write(lanes) };
@@ -96,17 +106,61 @@ impl<S: Simd> Sweep<'_, S> {
 }
 
 #[inline(always)]
-fn apply_with<S: Simd>(sweep: Sweep<'_, S>, step: Step) {
+fn apply_chain<S: Simd>(sweep: Sweep<'_, S>, chain: Chain) {
+    // Subtracting 0, adding -0 and multiplying by 1 change no float, not even a zero's sign.
+    static ZEROS: [[f32; LANES]; 2] = [[0.0; LANES], [-0.0; LANES]];
+    static ONES: [f32; LANES] = [1.0; LANES];
+    let operand_or = |step: Option<u8>, identity: &[f32; LANES]| {
+        step.map_or(Operand::repeated(identity.as_ptr()), |step| sweep.operand(step))
+    };
+    match chain {
+        Chain::Single(step) => apply_step(sweep, step),
+        Chain::Choice(Choice { less: [a, b], then, otherwise, factor }) => {
+            let [a, b, then, otherwise] = [a, b, then, otherwise].map(|step| sweep.operand(step));
+            sweep.run(
+                chain,
+                [a, b, then, otherwise, operand_or(factor, &ONES)],
+                #[inline(always)]
+                |[a, b, then, otherwise, factor]| a.simd_lt(b).select(then, otherwise * factor),
+            );
+        }
+        Chain::Affine(Affine { x, centre, factor, terms, limits }) => {
+            let [first, second] = terms.map(|term| operand_or(term, &ZEROS[1]));
+            sweep.run(
+                chain,
+                [
+                    sweep.operand(x),
+                    operand_or(centre, &ZEROS[0]),
+                    sweep.operand(factor),
+                    first,
+                    second,
+                ],
+                #[inline(always)]
+                |[x, centre, factor, first, second]| {
+                    clamp(x.simd, (x - centre) * factor + first + second, limits)
+                },
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn apply_step<S: Simd>(sweep: Sweep<'_, S>, step: Step) {
     macro_rules! each {
         ($($step:ident),* => $value:expr) => {
-            sweep.run([$($step),*], #[inline(always)] |[$($step),*]| $value)
+            sweep.run(
+                Chain::Single(step),
+                [$(sweep.operand($step)),*],
+                #[inline(always)]
+                |[$($step),*]| $value,
+            )
         };
     }
     let simd = sweep.simd;
     let (zero, one) = (f32x16::splat(simd, 0.0), f32x16::splat(simd, 1.0));
     match step {
         Step::Constant(value) => each!(=> f32x16::splat(simd, value)),
-        Step::Clamp(x, low, high) => each!(x => clamp(x, low, high)),
+        Step::Clamp(x, low, high) => each!(x => clamp(simd, x, [low, high])),
         Step::Select(test, a, b) => each!(test, a, b => test.simd_eq(zero).select(b, a)),
         Step::Unary(function, x) => match function {
             Unary::Neg => each!(x => -x),

@@ -1,11 +1,13 @@
-//! The interpreter: runs every stale step over one chunk at a time.
+//! The interpreter: runs every stale chain of steps over one chunk at a time.
 
 use core::marker::PhantomData;
 
 use fearless_simd::Level;
 
 use super::arithmetic::{self, Operand, Target};
+use super::chain::Chain;
 use super::division::Origins;
+use super::lookahead::Lookahead;
 use super::plan::{Home, Plan};
 use super::space::Chunk;
 use super::step_set::StepSet;
@@ -13,9 +15,6 @@ use super::{Map, Step, gather, random};
 use crate::lanes::LANES;
 use crate::share::Shared;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
-
-/// How far ahead operands are prefetched.
-const CHUNKS_AHEAD: usize = 2;
 
 /// What all the tasks of a call share.
 pub(super) struct Tile<'a> {
@@ -119,20 +118,15 @@ impl<'a> Evaluator<'a> {
                 self.padded_room(index)[..chunk.len].copy_from_slice(old);
             }
         }
-        // Each step fetches a later chunk of one operand, so that memory is never idle.
         let streamed = (0..map.inputs.len()).filter(|&input| plan.is_streamed(input));
-        let mut streams = [core::ptr::null(); MAX_INPUTS + MAX_OUTPUTS];
         let sources = streamed.map(|input| {
             let at = self.seen[input].0 - self.tile.origins.inputs[input];
             self.tile.inputs[input].as_ptr().wrapping_add(at)
         });
-        let mut count = 0;
-        for start in sources.chain(targets.iter().map(|target| target.cast_const())) {
-            (streams[count], count) = (start.wrapping_add(CHUNKS_AHEAD * chunk.len), count + 1);
-        }
-        let mut streams = streams[..count].iter();
-        for index in stale {
-            let step = match map.steps[index] {
+        let streams = sources.chain(targets.iter().map(|target| target.cast_const()));
+        let mut lookahead = Lookahead::new(streams, chunk.len, plan.prefetch_pace);
+        for index in stale.filter(|&index| plan.chains.ends.contains(index)) {
+            let chain = match map.steps[index] {
                 Step::Previous(_) => continue,
                 Step::Input(input) => {
                     self.load(index, usize::from(input), chunk);
@@ -142,10 +136,13 @@ impl<'a> Evaluator<'a> {
                     random::draw(self.tile, key, chunk, self.padded_room(index));
                     continue;
                 }
-                Step::Scalar(scalar) => Step::Constant(self.tile.scalars[usize::from(scalar)]),
-                step => step,
+                Step::Scalar(scalar) => {
+                    Chain::Single(Step::Constant(self.tile.scalars[usize::from(scalar)]))
+                }
+                _ => plan.chains.ending_at[index],
             };
-            let upcoming = streams.next().copied().unwrap_or(self.workspace);
+            let parts = if plan.staleness.varying.contains(index) { chain.fetches() } else { 0 };
+            let upcoming = lookahead.deal(parts, self.workspace);
             let target = match plan.homes[index] {
                 Home::Output(output) if chunk.len >= LANES => {
                     let start = targets[usize::from(output)];
@@ -159,7 +156,7 @@ impl<'a> Evaluator<'a> {
             };
             // SAFETY: the target has `len` floats, at least a vector. Operands are earlier steps,
             // which are up to date, and so repeated or at least as long; none shares its home.
-            unsafe { arithmetic::apply(level, step, &self.values, target) };
+            unsafe { arithmetic::apply(level, chain, &self.values, target) };
         }
     }
 

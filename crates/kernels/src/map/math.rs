@@ -48,7 +48,7 @@ fn split_exp<S: Simd>(x: f32x16<S>) -> (i32x16<S>, f32x16<S>) {
 
 #[inline(always)]
 pub(super) fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let (n, f) = split_exp(clamp(x, -105.0, 89.0));
+    let (n, f) = split_exp(clamp(x.simd, x, [-105.0, 89.0]));
     // In two factors, the scale reaches both subnormals and infinity.
     let half = n >> 1;
     (f + 1.0) * power_of_two(half) * power_of_two(n - half)
@@ -66,7 +66,7 @@ pub(crate) fn decay<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 
 #[inline(always)]
 pub(super) fn expm1<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let (n, f) = split_exp(clamp(x, -20.0, 89.0));
+    let (n, f) = split_exp(clamp(x.simd, x, [-20.0, 89.0]));
     // Halved, because 2^128 is not a float.
     let half_scale = power_of_two(n - 1);
     let half = f.mul_add(half_scale, half_scale - 0.5);
@@ -101,7 +101,7 @@ pub(super) fn log1p<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 
 #[inline(always)]
 pub(crate) fn tanh<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    let (n, f) = split_exp(clamp(x.abs() * 2.0, 0.0, 20.0));
+    let (n, f) = split_exp(clamp(x.simd, x.abs() * 2.0, [0.0, 20.0]));
     let scale = power_of_two(n);
     let expm1 = f.mul_add(scale, scale - 1.0);
     (expm1 / (expm1 + 2.0)).copysign(x)
@@ -135,7 +135,7 @@ pub(super) fn erf<S: Simd>(x: f32x16<S>) -> f32x16<S> {
         -1.8263554e-3,
         1.8559762e-4,
     ];
-    let size = clamp(x.abs(), 0.0, 4.0);
+    let size = clamp(x.simd, x.abs(), [0.0, 4.0]);
     let near = size.mul_add(polynomial(size * size, NEAR), size);
     let (n, f) = split_exp(polynomial(size - 1.0, FAR));
     let far = splat(x, 1.0) - (f + 1.0) * power_of_two(n);

@@ -4,12 +4,14 @@
 //! loss and optimizer update. Fusing two of them joins their steps.
 
 mod arithmetic;
+mod chain;
 mod combine;
 mod division;
 mod evaluator;
 mod fold;
 mod gather;
 mod kernel;
+mod lookahead;
 mod math;
 mod plan;
 mod random;

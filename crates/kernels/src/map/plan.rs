@@ -1,6 +1,8 @@
 //! What is decided before any point is evaluated: the chunks, where each step keeps its values,
 //! and when they go stale. It is cheap enough to make anew for each call.
 
+use super::chain::Chains;
+use super::lookahead;
 use super::space::{Cut, Space};
 use super::staleness::Staleness;
 use super::{Map, Step};
@@ -27,9 +29,11 @@ pub(super) struct Plan {
     pub(super) space: Space,
     pub(super) cut: Cut,
     pub(super) staleness: Staleness,
+    pub(super) chains: Chains,
     pub(super) homes: [Home; Map::MAX_STEPS],
     /// A bit for each input that is read where it lies, and moves on with every chunk.
     streamed: u32,
+    pub(super) prefetch_pace: usize,
     registers: usize,
     steps: usize,
 }
@@ -46,13 +50,16 @@ impl Plan {
         let mut plan = Self {
             space,
             cut,
+            chains: Chains::new(map, staleness.varying),
             staleness,
             homes,
             streamed: 0,
+            prefetch_pace: 0,
             registers: 0,
             steps: map.steps.len(),
         };
         plan.assign_homes(map);
+        plan.prefetch_pace = plan.pace(map);
         plan
     }
 
@@ -70,15 +77,16 @@ impl Plan {
         self.steps * LANES + self.registers * self.register_len()
     }
 
-    /// A step never shares a register with its operands, and one that outlives a chunk has a
-    /// register to itself.
+    /// A step never shares a register with the operands of its chain, and one that outlives a
+    /// chunk has a register to itself.
     fn assign_homes(&mut self, map: &Map) {
         let mut last_use = [0; Map::MAX_STEPS];
-        for (index, step) in map.steps.iter().enumerate() {
+        for index in self.chains.ends {
             last_use[index] = index as u8;
-            step.for_each_operand(|operand| last_use[operand] = index as u8);
+            self.chains.ending_at[index]
+                .for_each_operand(|operand| last_use[operand] = index as u8);
             // Old outputs are saved before any step runs.
-            if let Step::Previous(_) = step {
+            if let Step::Previous(_) = map.steps[index] {
                 self.homes[index] = self.new_register();
             }
         }
@@ -86,8 +94,8 @@ impl Plan {
 
         let Staleness { varying, cached, .. } = self.staleness;
         let mut free = 0_u64;
-        for (index, step) in map.steps.iter().enumerate() {
-            let transient = varying.contains(index);
+        for index in self.chains.ends {
+            let (step, transient) = (&map.steps[index], varying.contains(index));
             let output = map.results.iter().position(|&result| usize::from(result) == index);
             self.homes[index] = match (*step, output) {
                 (Step::Previous(_), _) => self.homes[index],
@@ -106,7 +114,7 @@ impl Plan {
             if let (Step::Input(input), Home::Input) = (*step, self.homes[index]) {
                 self.streamed |= u32::from(transient) << input;
             }
-            step.for_each_operand(|operand| {
+            self.chains.ending_at[index].for_each_operand(|operand| {
                 if let Home::Register(register) = self.homes[operand]
                     && usize::from(last_use[operand]) == index
                     && varying.contains(operand)
@@ -115,6 +123,16 @@ impl Plan {
                 }
             });
         }
+    }
+
+    fn pace(&self, map: &Map) -> usize {
+        let sweeps = |&index: &usize| {
+            self.staleness.varying.contains(index) && map.steps[index].is_arithmetic()
+        };
+        let fetches =
+            self.chains.ends.filter(sweeps).map(|end| self.chains.ending_at[end].fetches());
+        let targets = if map.fold.is_some() { 0 } else { map.results.len() };
+        lookahead::pace(fetches.sum(), self.streamed.count_ones() as usize + targets)
     }
 
     fn new_register(&mut self) -> Home {

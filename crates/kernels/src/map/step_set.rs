@@ -19,6 +19,14 @@ impl StepSet {
     pub(super) fn contains(self, step: usize) -> bool {
         self.0 >> step & 1 == 1
     }
+
+    pub(super) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(super) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
 }
 
 impl BitOrAssign for StepSet {

@@ -163,6 +163,63 @@ fn broadcasts_and_transpositions() {
     }
 }
 
+/// Programs on three inputs, with the runs of steps that are computed together.
+fn chained_programs() -> [Vec<Step>; 8] {
+    use Binary::{Add, Less, Mul, Sub};
+    let step = Step::Binary;
+    let relu6 = |x| Step::Clamp(x, 0.0, 6.0);
+    [
+        vec![step(Sub, 0, 1), step(Mul, 3, 2)],
+        vec![step(Mul, 0, 1), step(Add, 2, 3)],
+        vec![step(Mul, 0, 1), relu6(3)],
+        vec![step(Sub, 0, 1), step(Mul, 2, 3), step(Add, 4, 1), step(Add, 0, 5), relu6(6)],
+        // One term more than a chain has room for.
+        vec![step(Mul, 0, 2), step(Add, 3, 1), step(Add, 4, 2), step(Add, 5, 0)],
+        // The product is read twice, and the absolute value's register must outlast step 6.
+        vec![
+            Step::Unary(Unary::Abs, 0),
+            step(Sub, 3, 1),
+            step(Mul, 0, 2),
+            step(Add, 5, 5),
+            step(Mul, 4, 6),
+        ],
+        vec![step(Less, 0, 1), step(Mul, 0, 2), Select(3, 4, 0)],
+        vec![step(Less, 1, 0), step(Mul, 0, 2), Select(3, 0, 4)],
+    ]
+    .map(|steps| [vec![Input(0), Input(1), Input(2)], steps].concat())
+}
+
+#[test]
+fn chained_steps_change_no_bit() {
+    let rng = &mut Rng::with_seed(10);
+    let awkward = [0.0, -0.0, 0.0, -0.0, 1.0, -1.0, f32::NAN, f32::INFINITY, f32::NEG_INFINITY];
+    let bits = |x: f32| (!x.is_nan()).then_some(x.to_bits());
+    for (steps, dims) in chained_programs()
+        .iter()
+        .flat_map(|steps| [[1, 3], [7, 5], [301, 19]].map(|dims| (steps, dims)))
+    {
+        let last = steps.len() as u8 - 1;
+        // A step that is a result as well cannot be inside a chain.
+        for results in [&[last][..], &[last, last - 1]] {
+            for other in [dense(&dims), access(0, &[0, 1]), access(0, &[0, 0])] {
+                let map = map(&dims, &[dense(&dims), other.clone(), other], steps, results);
+                let mut batch = batch(&map, 3, rng);
+                for value in batch.inputs.iter_mut().flat_map(|input| &mut input.values) {
+                    if rng.bool() {
+                        *value = rng.choice(awkward).unwrap();
+                    }
+                }
+                let expected = reference(&map, &batch);
+                batch.check(&expected, &format!("{map:?}"), rng);
+                for (found, expected) in batch.run_once().iter().zip(&expected) {
+                    let expected = expected.iter().map(|expected| bits(expected.value as f32));
+                    assert!(found.iter().map(|&x| bits(x)).eq(expected), "{map:?}");
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn small_rows() {
     let rng = &mut Rng::with_seed(2);
