@@ -101,17 +101,17 @@ impl<'a> Goal<'a> {
     /// Makes writes dearer until they are within the job's limit, or as few as they get.
     pub(crate) fn solve_sparingly(mut self, on_disk: &[bool]) -> Option<Solution> {
         let written = |solution: &Solution| solution.report.written_bytes;
-        let mut best = self.solve(on_disk)?;
-        self.effort /= 4;
+        let (mut best, mut choices) = self.search(on_disk, None)?;
+        self.effort = self.effort.min(MAX_EFFORT / 4);
         self.wear = self.wear.max(seconds_of(LIMITED_BYTE, &self.problem.job));
         for _ in 0..WEAR_STEPS {
             if self.problem.job.write_limit.is_none_or(|limit| written(&best) <= limit) {
                 break;
             }
             self.wear *= WEAR_STEP;
-            match self.solve(on_disk) {
-                Some(dearer) if written(&dearer) < written(&best) => best = dearer,
-                Some(dearer) if !dearer.is_long => {}
+            match self.search(on_disk, Some(&choices)) {
+                Some(dearer) if written(&dearer.0) < written(&best) => (best, choices) = dearer,
+                Some((dearer, _)) if !dearer.is_long => {}
                 // Dearer writes would only fill the schedule sooner.
                 _ => break,
             }
@@ -119,8 +119,15 @@ impl<'a> Goal<'a> {
         Some(best)
     }
 
-    /// Drafts every staging, polishes the most promising, and packs the best that can be packed.
     pub(crate) fn solve(&self, on_disk: &[bool]) -> Option<Solution> {
+        self.search(on_disk, None).map(|(solution, _)| solution)
+    }
+
+    /// Drafts every staging, polishes the most promising, and packs the best that can be packed.
+    ///
+    /// The `earlier` choices compete as one more draft. Where writes are very dear, a new draft
+    /// puts them off until it is left with only large ones.
+    fn search(&self, on_disk: &[bool], earlier: Option<&Choices>) -> Option<(Solution, Choices)> {
         let Self { problem, budget, effort, .. } = *self;
         let narrowest = narrowest(problem);
         // One buffer holds the tiles on their way in, the one in use, and those on their way out.
@@ -135,6 +142,7 @@ impl<'a> Goal<'a> {
             let best = drafts.iter().map(|draft| draft.cost).fold(f64::INFINITY, f64::min);
             drafts.extend(self.draft(stages, on_disk, cap, best * RIVAL));
         }
+        drafts.extend(earlier.and_then(|choices| self.resume(choices, cap)));
         let by_cost = |a: &Draft, b: &Draft| a.cost.total_cmp(&b.cost);
         for rivals in ROUNDS.map(|rivals| rivals.min(drafts.len())) {
             drafts.sort_by(by_cost);
@@ -143,13 +151,27 @@ impl<'a> Goal<'a> {
             }
         }
         drafts.sort_by(by_cost);
-        let mut best: Option<(Solution, f64)> = None;
+        let mut best: Option<(Solution, Draft)> = None;
         for draft in drafts {
             // A draft that packs badly is cut further, and can fall behind the next.
-            let to_beat = best.as_ref().map_or(f64::INFINITY, |&(_, cost)| cost);
+            let to_beat = best.as_ref().map_or(f64::INFINITY, |(_, draft)| draft.cost);
             best = draft.pack(budget, cap, effort / 16, to_beat).or(best);
         }
-        best.map(|(solution, _)| solution)
+        let (solution, Draft { attempt, cuts, .. }) = best?;
+        Some((solution, Choices { stages: attempt.stages.to_vec(), cuts }))
+    }
+
+    fn attempt<'s>(&'s self, stages: &'s [Stage], leaning: Leaning) -> Attempt<'s> {
+        let Self { problem, wear, room_for_others, .. } = *self;
+        let lookahead = problem.job.lookahead.unwrap_or(USUAL_LOOKAHEAD);
+        Attempt { problem, stages, lookahead, wear, leaning, room_for_others }
+    }
+
+    fn resume<'s>(&'s self, choices: &'s Choices, cap: u64) -> Option<Draft<'s>> {
+        let attempt = self.attempt(&choices.stages, Leaning::USUAL);
+        let mut cuts = choices.cuts.clone();
+        let cost = attempt.fit(&mut cuts, cap, f64::INFINITY)?;
+        Some(Draft { attempt, cuts, cost })
     }
 
     /// Cuts that bring one staging within `cap`, unless they cost more than `to_beat`.
@@ -160,12 +182,11 @@ impl<'a> Goal<'a> {
         cap: u64,
         to_beat: f64,
     ) -> Option<Draft<'s>> {
-        let Self { problem, wear, room_for_others, .. } = *self;
-        let lookahead = problem.job.lookahead.unwrap_or(USUAL_LOOKAHEAD);
+        let problem = self.problem;
         let mut best: Option<Draft> = None;
         // Returns whether the schedule is long, and whether it waits for states.
         let mut attempt = |leaning| {
-            let attempt = Attempt { problem, stages, lookahead, wear, leaning, room_for_others };
+            let attempt = self.attempt(stages, leaning);
             let mut cuts = Cuts::none(&attempt, on_disk.to_vec());
             let cost = attempt.fit(&mut cuts, cap, best.as_ref().map_or(to_beat, |best| best.cost));
             let schedule = Schedule::new(problem, stages, &cuts);
@@ -191,6 +212,12 @@ fn seconds_of(work: f64, job: &Job) -> f64 {
     work / job.device.work_per_second / job.threads as f64
 }
 
+/// What a [`Solution`] was made from.
+struct Choices {
+    stages: Vec<Stage>,
+    cuts: Cuts,
+}
+
 /// Cuts with which the live buffers fit. Whether they can be packed is not known yet.
 struct Draft<'a> {
     attempt: Attempt<'a>,
@@ -199,15 +226,15 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Cuts more until the packed program is within `budget`, and returns it with its cost, if
-    /// that stays below `to_beat`.
+    /// Cuts more until the packed program is within `budget`, and returns it with the final
+    /// draft, if the cost stays below `to_beat`.
     fn pack(
         self,
         budget: u64,
         mut cap: u64,
         effort: usize,
         to_beat: f64,
-    ) -> Option<(Solution, f64)> {
+    ) -> Option<(Solution, Self)> {
         let Self { attempt, mut cuts, mut cost } = self;
         for shrink in 0..SHRINKS {
             if cost >= to_beat {
@@ -218,7 +245,7 @@ impl Draft<'_> {
             let others = solution.resident_bytes + attempt.room_for_others.unwrap_or(0);
             let bytes = solution.bytes().max(others + code);
             if bytes <= budget {
-                return Some((solution, cost));
+                return Some((solution, Self { attempt, cuts, cost }));
             }
             let live = cap.min(solution.report.live_bytes.max(others) + code);
             drop(solution);

@@ -72,8 +72,8 @@ fn a_slow_disk_is_written_less_at_the_price_of_recomputing() {
 
 #[test]
 fn a_limit_on_writes_is_met() {
-    // The last needs a price far above what so fast a disk asks.
-    for seed in [1, 2, 5, 23] {
+    // The last two need a price far above what so fast a disk asks, and to build on an earlier plan.
+    for seed in [1, 2, 5, 3, 23] {
         let network = Network::random(seed);
         let job = with_disk(Job { batch: 64, ..network.job() }, 100e9);
         let budget = needing_swap(job);
