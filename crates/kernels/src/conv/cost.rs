@@ -22,6 +22,9 @@ pub(super) fn work(conv: &Conv, way: Way) -> u64 {
             // The transforms add about a third.
             Way::Winograd => conv.window.images * winograd::tiles(conv) * winograd::POINTS * 4 / 3,
             Way::Pairs => conv.window.output_pixels() * conv.window.taps() * 2 / 3,
+            Way::Repeats => {
+                conv.window.output_pixels() * conv.window.taps() * channels.width / MAX_LANES
+            }
             Way::Runs => {
                 conv.window.output_pixels() * conv.window.kernel[0] * runs::width(conv) / MAX_LANES
             }

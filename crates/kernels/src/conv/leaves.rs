@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::span::even_size;
 use super::winograd::TILE;
 use super::winograd::weight_pass::LEAF_TILES;
-use super::{Conv, bordered, winograd};
+use super::{Conv, bordered, repeats, winograd};
 use crate::Window;
 
 /// The most pixels in a leaf of the direct way. It sets the order of summation.
@@ -16,7 +16,7 @@ pub(super) const LEAF_PIXELS: usize = 256;
 /// The most pixels in an image that is summed without subtotals. It sets the order too.
 const CHAIN_PIXELS: usize = 64;
 
-/// Whole images, whole lines of one, or part of a line; for Winograd's way, of a line of tiles.
+/// Whole images, whole lines of one, or part of a line; for the other ways, of several lines.
 pub(super) struct Leaf {
     pub images: Range<usize>,
     pub down: Range<usize>,
@@ -59,6 +59,9 @@ impl Leaves {
     /// Those of one image.
     pub fn new(conv: &Conv) -> Self {
         let [height, width] = conv.window.output;
+        if repeats::suits(conv) {
+            return Self::of_size(repeats::leaf_size(conv), 1, [height, width]);
+        }
         let by_output = conv.input_channels == conv.groups && conv.window.taps() > 1;
         let (side, most) =
             if winograd::suits(conv) { (TILE, LEAF_TILES) } else { (1, LEAF_PIXELS) };
@@ -66,15 +69,18 @@ impl Leaves {
         let size = [even_size(down, most / across.max(1), 1), even_size(across, most, 1)];
         let size = size.map(|squares| squares * side);
         Self {
-            size,
             chained: height * width <= CHAIN_PIXELS && !by_output && side == 1,
             by_output,
             bordered: bordered::suits(conv, size),
-            starts: [0..height, 0..width],
-            images: 1,
-            extent: [height, width],
-            together: 1,
+            ..Self::of_size(size, 1, [height, width])
         }
+    }
+
+    /// Rectangles of `size` that cover `images` images of `extent`.
+    pub fn of_size(size: [usize; 2], images: usize, extent: [usize; 2]) -> Self {
+        let (chained, by_output, bordered) = (false, false, false);
+        let starts = extent.map(|pixels| 0..pixels);
+        Self { size, chained, by_output, bordered, starts, images, extent, together: 1 }
     }
 
     /// Those that start in `lines` along `axis`, with positions counted from the first of `lines`.

@@ -5,9 +5,9 @@
 //! whose results meet the same taps, so that neither padding nor the gaps of a stride are ever
 //! multiplied. Which terms a result has, and their order, follow from its position alone.
 //!
-//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`, `runs`
-//! and `bordered`. The choice is by shape and instruction set alone. `depthwise` and `unpacked`
-//! give the bits of the direct way sooner, so they are chosen for each call.
+//! Wide 3x3 convolutions take a shorter way, in `winograd`, and very narrow ones in `pairs`,
+//! `repeats`, `runs` and `bordered`. The choice is by shape and instruction set alone. `depthwise`
+//! and `unpacked` give the bits of the direct way sooner, so they are chosen for each call.
 
 mod bordered;
 mod by_leaf;
@@ -25,6 +25,7 @@ mod pairs;
 mod panels;
 mod portion;
 mod product;
+mod repeats;
 mod runs;
 mod span;
 mod tile;
@@ -105,6 +106,7 @@ impl Kernel for Conv {
             (_, Way::Direct) => workers * image_pass::scratch(&conv),
             (_, Way::Winograd) => workers * winograd::image_pass::scratch(&conv),
             (_, Way::Pairs) => pairs::scratch(&conv, workers),
+            (_, Way::Repeats) => workers * repeats::forward::scratch(&conv),
             (_, Way::Runs) => runs::scratch(&conv).max(workers * image_pass::scratch(&conv)),
         }
     }
@@ -124,6 +126,9 @@ impl Kernel for Conv {
         match self.pass {
             Pass::WeightGradient => weight_pass::run(&conv, &portion, call),
             _ if portion.way == Way::Winograd => winograd::image_pass::run(&portion, finish, call),
+            _ if portion.way == Way::Repeats => {
+                repeats::forward::run(&conv, &portion, finish, call)
+            }
             _ if portion.is_in_runs(call.level) => runs::run(&portion, finish, call),
             _ if portion.is_paired(call.level) => pairs::run(&portion.conv, finish, call),
             _ if depthwise::suits(&portion, call.level) => depthwise::run(&portion, finish, call),

@@ -7,7 +7,7 @@ use fearless_simd::Level;
 use super::channels::Channels;
 use super::leaves::Leaves;
 use super::vector::MAX_LANES;
-use super::{Conv, Pass, image_pass, pairs, runs, winograd};
+use super::{Conv, Pass, image_pass, pairs, repeats, runs, winograd};
 use crate::dispatch::lanes_at;
 use crate::lines::Lines;
 use crate::{Axis, Division, Piece, Reach};
@@ -27,6 +27,7 @@ pub(super) struct Portion {
 pub(super) enum Way {
     Direct,
     Winograd,
+    Repeats,
     /// In [`pairs`] if a vector holds a pixel, and otherwise directly.
     Pairs,
     /// In [`runs`] if a pixel leaves lanes idle, and otherwise directly.
@@ -37,6 +38,7 @@ impl Way {
     pub fn of(conv: &Conv) -> Self {
         match conv {
             _ if winograd::suits(conv) => Self::Winograd,
+            _ if repeats::suits(conv) => Self::Repeats,
             _ if pairs::suits(conv) => Self::Pairs,
             _ if runs::suits(conv) => Self::Runs,
             _ => Self::Direct,

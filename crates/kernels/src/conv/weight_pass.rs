@@ -17,7 +17,7 @@ use super::product::{Accumulate, Product};
 use super::span::{Span, even_size};
 use super::upcoming::{Region, Upcoming};
 use super::vector::MAX_LANES;
-use super::{Conv, by_leaf, cost, dense, winograd};
+use super::{Conv, by_leaf, cost, dense, repeats, winograd};
 use crate::lanes::aligned;
 use crate::lines::Lines;
 use crate::share::Shared;
@@ -98,8 +98,9 @@ impl BlockSize {
 pub(super) fn scratch(conv: &Conv, way: Way) -> usize {
     let BlockSize { columns, depth } = BlockSize::largest(conv, way);
     let leaf = match way {
+        Way::Repeats => return repeats::gradient::footprint(conv).floats(),
         Way::Winograd => winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns),
-        _ if is_by_leaf(conv) => by_leaf::footprint(conv, way, columns).floats(),
+        _ if is_by_leaf(conv) => by_leaf::footprint(conv, columns).floats(),
         _ => LEAF_PIXELS * columns,
     };
     let floats = depth * conv.window.taps() * columns + leaf + MAX_LANES;
@@ -114,12 +115,6 @@ fn is_by_leaf(conv: &Conv) -> bool {
         groups => groups == conv.input_channels && groups == conv.output_channels,
     };
     is_thin && conv.output_channels <= columns && !Leaves::new(conv).chained
-}
-
-pub(super) fn takes_whole_lines_by_leaf(conv: &Conv) -> bool {
-    is_by_leaf(conv)
-        && conv.input_channels == 1
-        && Leaves::new(conv).size[1] == conv.window.output[1]
 }
 
 /// Computes a portion of `whole`, whose shape sets the leaves.
@@ -138,9 +133,12 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     }
     let (x, dy, dw) = (call.inputs[0], call.inputs[1], Shared::new(call.outputs[0]));
     let pass = &WeightPass { portion, level, channels, leaves, x, dy, dw, starts_sum };
+    if portion.way == Way::Repeats {
+        return repeats::gradient::run(whole, pass, (call.workers, call.rows), call.scratch);
+    }
     let largest = BlockSize::largest(conv, portion.way);
     if is_by_leaf(whole) {
-        let footprint = by_leaf::footprint(conv, portion.way, largest.columns);
+        let footprint = by_leaf::footprint(conv, largest.columns);
         let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
             by_leaf::add(pass, block, footprint, sums, (call.workers, call.rows), scratch);
         };

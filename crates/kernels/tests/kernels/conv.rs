@@ -188,7 +188,8 @@ fn named_cases() {
         ("one channel in long lines", window([5, 300], [3, 3], 1, 1, 1), [1, 9, 1], 2),
         ("one channel amid padding", window([2, 3], [2, 2], 1, 1, 20), [1, 11, 1], 2),
         ("pairs forward, and runs back", window([14, 14], [5, 5], 1, 1, 0), [6, 8, 1], 3),
-        ("pairs of one channel", window([40, 30], [3, 3], 1, 1, 1), [1, 1, 1], 3),
+        ("pairs of one channel", window([40, 30], [4, 3], 1, 1, 1), [1, 1, 1], 3),
+        ("one channel in tall leaves", window([300, 5], [3, 3], 1, 1, 1), [1, 7, 1], 2),
         ("pairs with a stride", window([21, 35], [5, 7], 2, 1, 3), [1, 4, 1], 3),
         ("pairs with wide padding", window([9, 8], [3, 3], 1, 1, 2), [2, 3, 1], 2),
         ("pairs from many channels", window([6, 10], [3, 3], 1, 1, 1), [120, 2, 1], 2),
@@ -261,6 +262,33 @@ fn depthwise_cases() {
         let window = window([size; 2], [3, 3], 1, 1, 1);
         let conv = conv(window, [channels; 3], Pass::Forward, FULL_EPILOGUE);
         Problem::new(conv, 1, rng).check(name, rng);
+    }
+}
+
+/// Every number of filters whose lanes repeat, in images of one leaf and of several.
+#[test]
+fn one_channel_cases() {
+    let rng = &mut fastrand::Rng::with_seed(7);
+    for case in 0..21 {
+        let filters = case / 3 + 1;
+        let output = match case % 3 {
+            0 => [rng.usize(7..20), rng.usize(65..150)],
+            1 => [rng.usize(40..50), rng.usize(32..40)],
+            _ => [rng.usize(7..16), rng.usize(..16) + 32_usize.div_ceil(filters)],
+        };
+        let window = Window {
+            images: 1 + usize::from(case % 5 == 0),
+            input: output.map(|side| (side + 4).saturating_sub(rng.usize(..10)).max(1)),
+            output,
+            kernel: [3 + 2 * rng.usize(..2), rng.usize(1..8)],
+            stride: [1; 2],
+            dilation: [1; 2],
+            padding: [rng.usize(..10), rng.usize(..10)],
+        };
+        for pass in [Pass::Forward, Pass::WeightGradient] {
+            let conv = conv(window, [1, filters, 1], pass, FULL_EPILOGUE);
+            Problem::new(conv, 2, rng).check(&format!("{filters} filters"), rng);
+        }
     }
 }
 

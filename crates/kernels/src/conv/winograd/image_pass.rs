@@ -96,8 +96,10 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
 fn cut(channels: &Channels, tiles: usize, workers: &dyn Workers, tasks: usize) -> (usize, usize) {
     let fewest = cost::fewest_tasks(workers, tasks);
     let [cheap_parts, dear_parts] = PART_TILES.map(|least| (tiles / least).max(1));
-    // Processors with narrower vectors tend to have smaller caches.
-    let limit = if channels.lanes == MAX_LANES && channels.blocks(BLOCK) * cheap_parts >= fewest {
+    // Processors with narrower vectors tend to have smaller caches. With few tiles, the time goes to
+    // writing the weights' points, which a wide block pushes out of any.
+    let is_roomy = channels.lanes == MAX_LANES && tiles >= PART_TILES[1];
+    let limit = if is_roomy && channels.blocks(BLOCK) * cheap_parts >= fewest {
         BLOCK
     } else if channels.blocks(BLOCK / 2) * dear_parts >= workers.count() {
         BLOCK / 2
