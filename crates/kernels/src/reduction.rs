@@ -9,7 +9,7 @@ use core::ops::Range;
 use crate::Workers;
 use crate::lanes::{LANES, aligned};
 use crate::share::Shared;
-use crate::tasks::{for_each_share, share_of, task_count};
+use crate::tasks::{for_each_share, part_stride, share_of, task_count};
 
 /// Floats of partials that a worker may hold before they are merged.
 const PARTIAL_FLOATS: usize = 6144;
@@ -166,18 +166,19 @@ fn by_blocks(job: &dyn Reduction, workers: &dyn Workers, tasks: usize, scratch: 
 fn in_waves(job: &dyn Reduction, workers: &dyn Workers, tasks: usize, scratch: &mut [f32]) {
     let footprint = job.footprint();
     let (each, leaves) = (footprint.floats(), job.blocks() * job.leaves_per_block());
+    let stride = part_stride(scratch.len(), workers, each);
     let waves = leaves.div_ceil(tasks * footprint.partials);
     for wave in 0..waves {
         let leaves_of = |task| share_of(leaves, wave * tasks + task, waves * tasks);
         let shared = Shared::new(scratch);
         workers.for_each(tasks, &|task, _| {
             // SAFETY: each task has its own part.
-            let scratch = unsafe { shared.part(task * each..(task + 1) * each) };
+            let scratch = unsafe { shared.part(task * stride..task * stride + each) };
             let [workspace, _, partials] = footprint.split(scratch, leaves_of(task).len());
             job.compute(leaves_of(task), workspace, partials);
         });
 
-        let (first, others) = scratch.split_at_mut(each);
+        let (first, others) = scratch.split_at_mut(stride);
         let [_, carry, partials] = footprint.split(first, leaves_of(0).len());
         let mut merge = |task, partials: &[f32]| {
             for (leaf, partial) in leaves_of(task).zip(partials.chunks_exact(footprint.partial)) {
@@ -186,7 +187,7 @@ fn in_waves(job: &dyn Reduction, workers: &dyn Workers, tasks: usize, scratch: &
             }
         };
         merge(0, partials);
-        for (task, scratch) in (1..tasks).zip(others.chunks_exact_mut(each)) {
+        for (task, scratch) in (1..tasks).zip(others.chunks_exact_mut(stride)) {
             let [_, _, partials] = footprint.split(scratch, leaves_of(task).len());
             merge(task, partials);
         }

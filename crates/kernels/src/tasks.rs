@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use crate::Workers;
+use crate::lanes::LANES;
 use crate::share::Shared;
 
 /// The least work, in the units of [`Kernel::work`](crate::Kernel::work), that repays a hand-over.
@@ -32,6 +33,12 @@ pub(crate) fn share_of(len: usize, task: usize, tasks: usize) -> Range<usize> {
     start(task)..start(task + 1)
 }
 
+/// Floats between the workers' parts of `len` floats of scratch, of which each needs `each`. The
+/// parts are spread out, so that kernels that get the same scratch give a worker the same floats.
+pub(crate) fn part_stride(len: usize, workers: &dyn Workers, each: usize) -> usize {
+    (len / workers.count() / LANES * LANES).max(each)
+}
+
 /// Runs `job(task, scratch)` for each task, lending each worker `each` floats of `scratch`.
 pub(crate) fn for_each_task(
     workers: &dyn Workers,
@@ -40,10 +47,10 @@ pub(crate) fn for_each_task(
     each: usize,
     job: impl Fn(usize, &mut [f32]) + Sync,
 ) {
-    let scratch = Shared::new(scratch);
+    let (stride, scratch) = (part_stride(scratch.len(), workers, each), Shared::new(scratch));
     workers.for_each(tasks, &|task, worker| {
         // SAFETY: calls that overlap in time have different workers.
-        job(task, unsafe { scratch.part(worker * each..(worker + 1) * each) });
+        job(task, unsafe { scratch.part(worker * stride..worker * stride + each) });
     });
 }
 

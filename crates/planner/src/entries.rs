@@ -6,12 +6,12 @@ use tightfit_graph::{Layer, Origin, Phase, Role, StateId, ValueId};
 use tightfit_program::{Booking, Entry, Place, Space, Use};
 
 use crate::problem::Problem;
-use crate::schedule::{Schedule, resident_size};
+use crate::schedule::{Buffer, Schedule, resident_size};
 
 /// At most this many are made for a schedule.
 pub(crate) fn most(schedule: &Schedule) -> usize {
     let each = schedule.problem.job.states.iter().len() + 2 * schedule.stays.len();
-    if schedule.problem.job.accounts { each + 3 * schedule.calls.len() } else { 0 }
+    if schedule.problem.job.accounts { each + 5 * schedule.calls.len() } else { 0 }
 }
 
 /// What happens in the arena during a run, in order.
@@ -36,7 +36,17 @@ pub(crate) fn entries(schedule: &Schedule, homes: &[Place]) -> Vec<Entry> {
     let calls = 0..schedule.calls.len();
     let layers = calls.clone().map(|call| owners.layers[node_of(call).layer as usize]);
     let holders = of_stays.chain(layers.clone().map(|layer| (layer, Use::Scratch)));
-    for (buffer, (layer, kind)) in schedule.buffers().into_iter().zip(holders) {
+    let mut buffers = schedule.buffers();
+    let common = buffers.pop().map_or(0, |common| common.bytes);
+    // What a call leaves of the common scratch is booked to the last layer.
+    let mut idle = Vec::with_capacity(calls.len());
+    for (call, own) in buffers[schedule.stays.len()..].iter_mut().enumerate() {
+        let used = schedule.scratch_bytes(call) - own.bytes;
+        let during = |bytes| Buffer { first: call, last: call, bytes, ..Buffer::NOTHING };
+        *own = if used > 0 { during(used) } else { *own };
+        idle.push((during(common - used), (owners.last, Use::Scratch)));
+    }
+    for (buffer, (layer, kind)) in buffers.into_iter().zip(holders).chain(idle) {
         let entry = |event| Entry { layer, event, bytes: buffer.bytes };
         if buffer.bytes > 0 {
             timed.push(((buffer.first, 0), entry(Booking::Take(kind))));
@@ -58,6 +68,8 @@ struct Owners<'a> {
     problem: &'a Problem<'a>,
     /// For each of this graph's layers.
     layers: Vec<u32>,
+    /// It owns what no other does.
+    last: u32,
     /// For each state.
     states: Vec<u32>,
     /// For each state, whether a gradient is summed into it.
@@ -102,7 +114,7 @@ impl<'a> Owners<'a> {
         let own = &problem.graph.layers;
         let layers = (0..own.len()).map(|at| index_of(own, at)).collect();
         let states = states.into_iter().map(|owner| owner.unwrap_or(last)).collect();
-        Self { problem, layers, states, sums }
+        Self { problem, layers, last, states, sums }
     }
 
     fn of_state(&self, id: StateId) -> (u32, Use) {

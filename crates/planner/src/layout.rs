@@ -34,7 +34,9 @@ pub(crate) fn homes(problem: &Problem, on_disk: &[bool]) -> (Vec<Place>, [u64; 2
 pub(crate) struct Layout<'a> {
     schedule: &'a Schedule<'a>,
     pub homes: Vec<Place>,
-    /// The buffers of the stays, then the scratch of the calls.
+    /// For each call, whether it works in the common scratch.
+    in_common: Vec<bool>,
+    /// As [`Schedule::buffers`] lists them.
     pub host: Packing,
     /// By value.
     pub disk: Packing,
@@ -44,8 +46,10 @@ impl<'a> Layout<'a> {
     /// Stops looking for a tighter arena once it has one within `goal`.
     pub(crate) fn new(schedule: &'a Schedule<'a>, on_disk: &[bool], goal: u64) -> Self {
         let (homes, [host_homes, disk_homes]) = homes(schedule.problem, on_disk);
-        let host =
-            pack_in_chunks(&schedule.buffers(), host_homes, goal, schedule.problem.job.chunk);
+        let buffers = schedule.buffers();
+        let host = pack_in_chunks(&buffers, host_homes, goal, schedule.problem.job.chunk);
+        let own = buffers[schedule.stays.len()..].iter().zip(0..schedule.calls.len());
+        let in_common = own.map(|(own, call)| own.bytes < schedule.scratch_bytes(call)).collect();
 
         let extent = |id: ValueId| {
             let first = schedule.stays_of(id).last()?.first() as usize;
@@ -55,7 +59,7 @@ impl<'a> Layout<'a> {
         };
         let values = (0..schedule.latest.len() as u32).map(ValueId);
         let extents: Vec<Buffer> = values.map(|id| extent(id).unwrap_or(Buffer::NOTHING)).collect();
-        Self { schedule, homes, host, disk: pack(&extents, disk_homes, u64::MAX) }
+        Self { schedule, homes, in_common, host, disk: pack(&extents, disk_homes, u64::MAX) }
     }
 
     /// Where a stay is in the arena, without regard to which band a turn uses.
@@ -79,8 +83,12 @@ impl<'a> Layout<'a> {
     }
 
     pub(crate) fn scratch(&self, call: usize) -> Place {
-        let offset = self.host.offsets[self.schedule.stays.len() + call];
-        Place::shared(Space::Host, offset, self.schedule.scratch_bytes(call))
+        let schedule = self.schedule;
+        let (buffer, bytes) = match self.in_common[call] {
+            true => (schedule.calls.len(), schedule.problem.common_scratch),
+            false => (call, schedule.scratch_bytes(call)),
+        };
+        Place::shared(Space::Host, self.host.offsets[schedule.stays.len() + buffer], bytes)
     }
 
     /// Where a value is loaded from.

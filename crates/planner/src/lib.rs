@@ -75,6 +75,8 @@ pub struct Job<'a> {
     pub finest_piece: u64,
     /// The floats of scratch that an op needs on so many workers. The default is the CPU kernels'.
     pub scratch: fn(&Op, usize) -> usize,
+    /// Whether each worker has a cache of its own, in which its scratch had better stay.
+    pub has_caches: bool,
     /// The arena is taken in chunks of this size, a multiple of a page. No buffer lies in two,
     /// unless it is larger than one although it is cut as far as it goes.
     pub chunk: u64,
@@ -120,6 +122,7 @@ impl<'a> Job<'a> {
             spares_disk: false,
             finest_piece: FINEST_PIECE,
             scratch: |op, workers| op.kernel().scratch(workers),
+            has_caches: true,
             chunk: u64::MAX,
             accounts: false,
         }

@@ -12,6 +12,8 @@ use crate::{Job, WHOLE_OUTPUT_BYTES};
 pub(crate) const LINE: u64 = 64;
 /// Direct I/O wants whole pages, so nothing smaller is worth swapping.
 pub(crate) const PAGE: u64 = 4096;
+/// Common scratch takes no more than one part in this many of a budget.
+const COMMON_SHARE: u64 = 32;
 
 pub(crate) struct Problem<'a> {
     pub job: Job<'a>,
@@ -20,6 +22,9 @@ pub(crate) struct Problem<'a> {
     pub writers: Vec<Option<usize>>,
     /// For each node, its bytes of scratch.
     pub scratch: Vec<u64>,
+    /// Bytes of scratch that stay in one place throughout, for every call that they suffice for.
+    /// A worker then finds its part in its own cache, and not in that of another core.
+    pub common_scratch: u64,
     /// For each node, the work of one row.
     pub work: Vec<u64>,
     /// For each state, its value in this graph.
@@ -59,6 +64,7 @@ impl<'a> Problem<'a> {
             graph,
             writers: graph.writers(),
             scratch: ops().map(|op| bytes((job.scratch)(op, job.threads))).collect(),
+            common_scratch: 0,
             work: ops().map(|op| op.kernel().work()).collect(),
             state_values,
             rereadable,
@@ -66,6 +72,14 @@ impl<'a> Problem<'a> {
             effort: Cell::new(0),
             paces: Grain::ALL.map(|grain| Paces::new(graph, grain)),
         }
+    }
+
+    /// The same with as much common scratch as is useful, and cheap within `budget`.
+    pub(crate) fn with_common_scratch(self, budget: u64) -> Self {
+        let is_useful = self.job.has_caches && self.job.threads > 1;
+        let room = if is_useful { budget / COMMON_SHARE } else { 0 };
+        let sizes = self.scratch.iter().map(|bytes| bytes.next_multiple_of(LINE));
+        Self { common_scratch: sizes.filter(|&bytes| bytes <= room).max().unwrap_or(0), ..self }
     }
 
     pub(crate) fn paces(&self, grain: Grain) -> &Paces {

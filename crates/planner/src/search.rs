@@ -35,15 +35,18 @@ pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
     }
 
     let mut solutions = {
-        let problem = Problem::new(job, first);
+        let problem = Problem::new(job, first).with_common_scratch(budget);
         let goal = Goal::new(&problem, budget.checked_sub(code)?);
         let on_disk: Vec<_> = job.states.iter().map(|(id, _)| problem.must_leave(id)).collect();
         vec![Goal { room_for_others: Some(room), ..goal }.solve_sparingly(&on_disk)?]
     };
     for graph in others {
         let held: u64 = solutions.iter().map(|solution| solution.program.code_bytes()).sum();
-        let problem = Problem::new(job, graph);
-        let goal = Goal::new(&problem, budget.checked_sub(held + code / 2)?);
+        let left = budget.checked_sub(held + code / 2)?;
+        // The first graph has left room only for the smallest program.
+        let spare = left.saturating_sub(solutions[0].resident_bytes + room);
+        let problem = Problem::new(job, graph).with_common_scratch(spare);
+        let goal = Goal::new(&problem, left);
         solutions.push(Goal { effort: goal.effort / 4, ..goal }.solve(&solutions[0].on_disk)?);
     }
     Some(assemble(job, solutions)).filter(|plan| plan.bytes() <= budget)

@@ -99,6 +99,7 @@ impl GpuVenue {
             threads: WORKERS,
             device: Device { work_per_second: work / WORKERS as f64, ..part.job.device },
             scratch: tightfit_gpu::scratch,
+            has_caches: false,
             chunk: self.chunk,
             ..part.job
         }

@@ -187,9 +187,9 @@ impl Schedule<'_> {
         Buffer { first, last, bytes, alignment }
     }
 
-    /// One for each stay, and then the scratch of each call.
+    /// One for each stay, then each call's own scratch, and last the common scratch.
     pub(crate) fn buffers(&self) -> Vec<Buffer> {
-        let mut buffers = Vec::with_capacity(self.stays.len() + self.calls.len());
+        let mut buffers = Vec::with_capacity(self.stays.len() + self.calls.len() + 1);
         buffers.extend(self.stays.iter().map(|stay| self.buffer(stay)));
         for (at, stay) in self.stays.iter().enumerate().rev() {
             if let Holding::Inherited(earlier) = stay.holding {
@@ -199,15 +199,21 @@ impl Schedule<'_> {
                 owner.alignment = owner.alignment.max(heir.alignment);
             }
         }
+        let common = self.problem.common_scratch;
         for stage in 0..self.stages.len() as u32 {
             let calls = self.calls_of(stage);
             buffers.extend(calls.clone().map(|call| {
                 let carries = self.portion(call, stage).is_some_and(|p| p.divided.carries);
-                let (first, last) =
-                    if carries { (calls.start, calls.end - 1) } else { (call, call) };
-                Buffer { first, last, bytes: self.scratch_bytes(call), alignment: LINE }
+                let own = Buffer { bytes: self.scratch_bytes(call), ..Buffer::NOTHING };
+                match carries {
+                    true => Buffer { first: calls.start, last: calls.end - 1, ..own },
+                    false if own.bytes <= common => Buffer::NOTHING,
+                    false => Buffer { first: call, last: call, ..own },
+                }
             }));
         }
+        let last = self.calls.len().saturating_sub(1);
+        buffers.push(Buffer { first: 0, last, bytes: common, alignment: LINE });
         buffers
     }
 

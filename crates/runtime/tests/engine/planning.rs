@@ -1,5 +1,7 @@
 //! What the planner promises, and how a run fails.
 
+use std::collections::BTreeSet;
+
 use tightfit_files::Access;
 use tightfit_planner::{Activity, Device, Job, Plan, check};
 use tightfit_program::{Action, Phase, Space};
@@ -31,6 +33,26 @@ fn every_budget_from_the_smallest_up_is_met() {
             check(&job, &plan).unwrap();
             assert!(plan.bytes() <= budget);
         }
+    }
+}
+
+/// Where the kernels that need scratch have it.
+fn scratch_offsets(job: Job, budget: u64) -> BTreeSet<u64> {
+    let mut offsets = BTreeSet::new();
+    job.simulate(&job.plan(budget), 0, &mut |event| {
+        if let Activity::Compute(compute) = event.activity {
+            offsets.extend((compute.scratch.bytes > 0).then_some(compute.scratch.offset));
+        }
+    });
+    offsets
+}
+
+#[test]
+fn workers_keep_their_scratch_in_one_place_unless_memory_is_short() {
+    for network in (0..4).map(Network::random) {
+        let job = Job { threads: 3, ..network.job() };
+        assert_eq!(scratch_offsets(job, UNLIMITED).len(), 1);
+        assert!(scratch_offsets(job, job.smallest().bytes() * 5 / 4).len() > 1);
     }
 }
 
