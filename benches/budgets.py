@@ -10,7 +10,7 @@ import chart
 import numpy as np
 from bench import Bench
 from measure import Result
-from tables import duration, median, peak, ratio, size, table
+from tables import RATE, duration, machine_peak, median, pace, peak, ratio, size, table
 
 # Of the largest output. Sums in another order differ by far less, and a wrong tile by far more.
 TOLERANCE = 1e-4
@@ -28,18 +28,19 @@ def train(bench: Bench, targets: list[Target], steps: int) -> None:
             *("Read a step", "Written a step"),
         ) as prediction_row,
         table(
-            "Workload", "Trained by", "Peak RSS", "Step", "Against PyTorch", "Against no budget"
+            *("Workload", "Trained by", "Peak RSS", "Step", RATE),
+            *("Against PyTorch", "Against no budget"),
         ) as time_row,
     ):
         for name, budget in targets:
             flags = bench.training(name, steps)
             jobs: Jobs = {"PyTorch": partial(bench.torch, name, steps)}
             jobs |= {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in [None, budget]}
-            runs = bench.in_turns(jobs)
+            runs, speed = bench.in_turns(jobs), step_pace(bench, name)
             for who, each in runs.items():
                 against = "" if who == "PyTorch" else ratio(each, runs["PyTorch"])
                 cost = ratio(each, runs[tightfit_in(None)]) if who == tightfit_in(budget) else ""
-                time_row(name, who, size(peak(each)), duration(median(each)), against, cost)
+                time_row(name, who, size(peak(each)), *speed(each), against, cost)
             for mib in [None, budget]:
                 each, label = runs[tightfit_in(mib)], budget_label(mib)
                 plans = [bench.plan(mib, *flags) for _ in range(bench.rounds)]
@@ -53,7 +54,7 @@ def train(bench: Bench, targets: list[Target], steps: int) -> None:
 def minimum(bench: Bench, names: list[str], steps: int) -> None:
     """Trains in the smallest budget that `plan` gives, rounded up to a MiB."""
     with table(
-        *("Workload", "Smallest budget", "Predicted peak", "Peak RSS", "Step"),
+        *("Workload", "Smallest budget", "Predicted peak", "Peak RSS", "Step", RATE),
         *("Against no budget", "Read a step", "Written a step", "Planning"),
     ) as row:
         for name in names:
@@ -62,7 +63,7 @@ def minimum(bench: Bench, names: list[str], steps: int) -> None:
             plan = bench.plan(least, *flags)
             jobs = {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in [None, least]}
             free, tight = bench.in_turns(jobs).values()
-            cost = [duration(median(tight)), ratio(tight, free), *traffic(plan)]
+            cost = [*step_pace(bench, name)(tight), ratio(tight, free), *traffic(plan)]
             row(name, budget_label(least), *peaks(tight), *cost, duration(plan["wall_seconds"]))
 
 
@@ -91,37 +92,43 @@ def curve(bench: Bench, name: str, budgets: list[int] | None, steps: int, svg: P
     plans = {mib: bench.plan(mib, *flags) for mib in [*sorted(budgets), None]}
     jobs: Jobs = {"PyTorch": partial(bench.torch, name, steps)}
     jobs |= {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in plans}
-    runs = bench.in_turns(jobs)
+    runs, speed = bench.in_turns(jobs), step_pace(bench, name)
     peer, points = runs["PyTorch"], []
     with table(
-        *("Budget", "Predicted peak", "Peak RSS", "Predicted step", "Step", "Against PyTorch"),
-        *("Read a step", "Written a step"),
+        *("Budget", "Predicted peak", "Peak RSS", "Predicted step", "Step", RATE),
+        *("Against PyTorch", "Read a step", "Written a step"),
     ) as row:
         for mib, plan in plans.items():
             each = runs[tightfit_in(mib)]
-            cost = [*times(plan, each), ratio(each, peer), *traffic(plan)]
+            cost = [duration(plan["seconds"]), *speed(each), ratio(each, peer), *traffic(plan)]
             row(budget_label(mib), *peaks(each), *cost)
             memory, written = mib or plan["peak_bytes"] / 2**20, plan["written_bytes"] / 2**20
             points.append(chart.Point(memory, median(each), plan["seconds"], written))
-        row("PyTorch", "", size(peak(peer), 1), "", duration(median(peer)), "", "", "")
+        row("PyTorch", "", size(peak(peer), 1), "", *speed(peer), "", "", "")
     chart.draw(name, points, median(peer), peak(peer) / 2**20, svg)
 
 
 def lookahead(bench: Bench, targets: list[Target], steps: int) -> None:
     """Trains with transfers that start 0, 1 and 4 tiles ahead, and as far as the planner likes."""
     with table(
-        *("Workload", "Budget", "Lookahead", "Used", "Predicted step", "Step", "Against auto"),
-        *("Read a step", "Written a step"),
+        *("Workload", "Budget", "Lookahead", "Used", "Predicted step", "Step", RATE),
+        *("Against auto", "Read a step", "Written a step"),
     ) as row:
         for name, mib in targets:
             common = bench.training(name, steps)
             flags = {asked: [*common, "--lookahead", asked] for asked in ["0", "1", "4", "auto"]}
             jobs = {asked: partial(bench.train, mib, *flags[asked]) for asked in flags}
-            runs = bench.in_turns(jobs)
+            runs, speed = bench.in_turns(jobs), step_pace(bench, name)
             for asked, each in runs.items():
                 plan = bench.plan(mib, *flags[asked])
-                cost = [*times(plan, each), ratio(each, runs["auto"]), *traffic(plan)]
-                row(name, budget_label(mib), asked, plan["lookahead"], *cost)
+                cost = [duration(plan["seconds"]), *speed(each), ratio(each, runs["auto"])]
+                row(name, budget_label(mib), asked, plan["lookahead"], *cost, *traffic(plan))
+
+
+def step_pace(bench: Bench, name: str) -> Callable[[list[Result]], list[str]]:
+    """`pace` for a workload's training step. What a budget recomputes earns no FLOPs."""
+    profiles = [bench.profile_step(name) for _ in range(bench.rounds)]
+    return partial(pace, flops=profiles[0]["flops"], peak=machine_peak(profiles))
 
 
 def round_budgets(least_bytes: int, most_bytes: int) -> list[int]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from bench import Bench
 from measure import Result, run_json, script
-from tables import duration, median, ratio, table
+from tables import RATE, machine_peak, pace, ratio, table
 from workloads import THREADS
 
 # A step of these takes a millisecond or so, and the first few dozen are slower.
@@ -45,8 +45,8 @@ def speed(bench: Bench, names: list[str], steps: int) -> None:
 def threads(bench: Bench, names: list[str], steps: int) -> None:
     """Times training and batch-1 inference on one thread, in turns with two."""
     with table(
-        *("Workload", "Job", "Cores", "Rounds", "1 thread", "GFLOP/s (of peak)"),
-        *(f"{THREADS} threads", "GFLOP/s (of peak)", "Times faster"),
+        *("Workload", "Job", "Cores", "Rounds", "1 thread", RATE),
+        *(f"{THREADS} threads", RATE, "Times faster"),
     ) as row:
         for name in names:
             flags = training(bench, name, max(steps, FEWEST_STEPS.get(name, 1)))
@@ -90,21 +90,10 @@ def training(bench: Bench, name: str, steps: int) -> list[object]:
     return [*bench.training(name, steps), "--checkpoint-every", steps]
 
 
-def machine_peak(profiles: list[Result]) -> float:
-    """In GFLOP/s. Other processes only ever lower it, so this is the highest that was measured."""
-    return max(float(profile["peak_gflops"]) for profile in profiles)
-
-
 def columns(peer: str, job: str) -> list[str]:
-    rate = "GFLOP/s (of peak)"
-    return [job, peer, rate, "tightfit", rate, "Times faster", "Peak GFLOP/s"]
+    return [job, peer, RATE, "tightfit", RATE, "Times faster", "Peak GFLOP/s"]
 
 
 def against(runs: list[Result], peers: list[Result], flops: int, peak: float) -> list[str]:
     """Both sides are credited with the same nominal FLOPs, whatever their algorithms."""
     return [*pace(peers, flops, peak), *pace(runs, flops, peak), ratio(peers, runs), f"{peak:.0f}"]
-
-
-def pace(runs: list[Result], flops: int, peak: float) -> list[str]:
-    gflops = flops / median(runs) / 1e9
-    return [duration(median(runs)), f"{gflops:.0f} ({gflops / peak:.0%})"]

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from measure import Result
 
+RATE = "GFLOP/s (of peak)"
+
 
 @contextmanager
 def table(*columns: str) -> Iterator[Callable[..., None]]:
@@ -48,3 +50,14 @@ def ratio(runs: list[Result], peers: list[Result], digits: int = 2) -> str:
     figures = [ratios[0], statistics.median(ratios), ratios[-1]]
     least, middle, most = (f"{figure:.{digits}f}" for figure in figures)
     return f"{middle}x ({least}-{most})" if ratios[0] < ratios[-1] else f"{middle}x"
+
+
+def machine_peak(profiles: list[Result]) -> float:
+    """In GFLOP/s. Other processes only ever lower it, so this is the highest that was measured."""
+    return max(float(profile["peak_gflops"]) for profile in profiles)
+
+
+def pace(runs: list[Result], flops: int, peak: float) -> list[str]:
+    """The time of a run's step, and its `RATE`."""
+    gflops = flops / median(runs) / 1e9
+    return [duration(median(runs)), f"{gflops:.0f} ({gflops / peak:.0%})"]

@@ -8,7 +8,7 @@ use crate::Call;
 use crate::conv::finish::Finish;
 use crate::conv::leaves::{Leaf, Leaves};
 use crate::conv::portion::Portion;
-use crate::conv::vector::{lanes, store_first, unrolled};
+use crate::conv::vector::{lanes, store, store_first, unrolled};
 use crate::conv::{Conv, cost};
 use crate::dispatch::with_simd;
 use crate::prefetch::prefetch_to_write;
@@ -107,6 +107,11 @@ impl Forward<'_> {
                 // SAFETY: these are floats of the leaf, and of the cycles, which were checked.
                 unsafe {
                     let finish = self.finish.vector(simd, filter, count);
+                    if rows >= ROWS && count == lanes::<S>() {
+                        let sums = finish.apply_to_all(sums, corner, pitch);
+                        unrolled!(row < ROWS => store::<S>(sums[row], y.add(corner + row * pitch)));
+                        continue;
+                    }
                     unrolled!(row < ROWS => if row < rows {
                         let at = corner + row * pitch;
                         store_first::<S>(finish.apply(sums[row], at), y.add(at), count);
