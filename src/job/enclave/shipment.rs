@@ -3,7 +3,9 @@
 //! First come the planner's reports as JSON, which only the host reads, and then the signed manifest.
 
 use tightfit_graph::{Graph, Origin};
+use tightfit_kernels::Reach;
 use tightfit_planner::{Job, Report};
+use tightfit_program::{Action, Place, Program, Share};
 use tightfit_trusted::{Digest, Fault, Hasher, Manifest};
 
 use super::draft::Draft;
@@ -64,9 +66,48 @@ pub(super) fn unpack(seal: &Seal, part: &Assignment) -> Result<(Draft, Vec<u8>)>
         && [manifest.programs.len(), reports.len()] == [job.graphs.len(); 2]
         && manifest.states.len() == job.states.iter().len()
         && reports.iter().zip(job.graphs).all(suits);
+    let workers = job.threads.min(manifest.workers as usize).max(1);
+    let mut programs = manifest.programs.iter().zip(job.graphs);
+    let is_outdated = programs.any(|(program, graph)| !suits_kernels(program, graph, workers));
     match (is_whole, manifest.terms == seal.terms) {
+        (true, true) if is_outdated => Err(Error::bad(format!(
+            "the programs in {} were changed, or sealed by a version of tightfit whose kernels \
+             have other needs; give its --key to plan them again",
+            part.network.path.display()
+        ))),
         (true, true) => Ok((Draft { manifest, reports }, bytes)),
         (true, false) => Err(refused(Fault::OtherTerms)),
         (false, _) => Err(refused(Fault::ChangedPrograms)),
     }
+}
+
+/// Whether a program gives each kernel the scratch and the bands that it needs in this version.
+fn suits_kernels(program: &Program, graph: &Graph, workers: usize) -> bool {
+    let suits = |action| {
+        let Action::Compute { op, places, share, .. } = action else { return Some(true) };
+        let node = graph.nodes.get(op as usize)?;
+        let (kernel, operands) = (node.op.kernel(), node.operands().count());
+        let places = program.places.get(places as usize..)?.get(..=operands)?;
+        let has_scratch = places[operands].bytes >= 4 * kernel.scratch(workers) as u64;
+        let Some(share) = share else { return Some(has_scratch) };
+        let share = program.shares.get(share as usize)?;
+        let division = kernel.division(share.axis)?;
+        let reaches = division.inputs.iter().take(node.inputs.len()).chain(&division.outputs);
+        let has_bands = places[..operands].iter().zip(reaches).all(|(p, &r)| is_band(p, share, r));
+        Some(has_scratch && division.units == share.units as usize && has_bands)
+    };
+    program.code.iter().all(|instruction| suits(instruction.action) == Some(true))
+}
+
+/// Whether `place` moves over what the pieces of `share` reach of an operand.
+fn is_band(place: &Place, share: &Share, reach: Reach) -> bool {
+    let (Some(band), Reach::Band { pitch, margins }) = (place.band, reach) else {
+        return place.band.is_none() && reach == Reach::Whole;
+    };
+    let floats = |units: u32, more: usize| {
+        let floats = (units as usize).saturating_mul(pitch).saturating_add(more);
+        u32::try_from(floats).unwrap_or(u32::MAX)
+    };
+    band.step.get() == floats(share.band.step.get(), 0)
+        && band.margins == [0, 1].map(|side| floats(share.band.margins[side], margins[side]))
 }

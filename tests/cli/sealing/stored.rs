@@ -37,6 +37,18 @@ fn sealed_models_of_format_1_open() {
     }
 }
 
+/// The first file gives a convolution of one channel less scratch than it now needs.
+#[test]
+fn sealed_programs_need_the_key_only_if_their_kernels_have_changed() {
+    let workspace = workspace();
+    fetch(&workspace, "earlier-kernels.sealed", "old.sealed");
+    let plan = "plan old.sealed --inference";
+    workspace.fails(&format!("{plan} --enclave process"), 2, &["version of tightfit", "--key"]);
+    workspace.text(&format!("{plan} {KEYED}"));
+    fetch(&workspace, "onnx-1.sealed", "old.sealed");
+    workspace.text(&format!("{plan} --enclave process"));
+}
+
 #[test]
 fn a_checkpoint_of_format_2_opens() {
     let workspace = workspace();

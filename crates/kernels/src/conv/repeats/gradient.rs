@@ -1,5 +1,5 @@
-//! The weight gradient. Each lane sums down a leaf, its even and its odd lines apart. Then the
-//! lanes of a filter are added, and last the leaves, in order.
+//! The weight gradient. Each lane sums down a leaf, in two chains that take lines in turns. Then
+//! the lanes of a filter are added, and last the leaves, in order.
 
 use core::ops::Range;
 
