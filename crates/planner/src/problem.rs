@@ -22,7 +22,7 @@ pub(crate) struct Problem<'a> {
     pub writers: Vec<Option<usize>>,
     /// For each node, its bytes of scratch.
     pub scratch: Vec<u64>,
-    /// Bytes of scratch that stay in one place throughout, for every call that they suffice for.
+    /// Bytes of scratch that stay in one place throughout, for all calls that carry nothing.
     /// A worker then finds its part in its own cache, and not in that of another core.
     pub common_scratch: u64,
     /// For each node, the work of one row.
@@ -74,12 +74,12 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// The same with as much common scratch as is useful, and cheap within `budget`.
+    /// The same with common scratch, if that is useful, and cheap within `budget`.
     pub(crate) fn with_common_scratch(self, budget: u64) -> Self {
         let is_useful = self.job.has_caches && self.job.threads > 1;
-        let room = if is_useful { budget / COMMON_SHARE } else { 0 };
-        let sizes = self.scratch.iter().map(|bytes| bytes.next_multiple_of(LINE));
-        Self { common_scratch: sizes.filter(|&bytes| bytes <= room).max().unwrap_or(0), ..self }
+        let most = self.scratch.iter().max().map_or(0, |bytes| bytes.next_multiple_of(LINE));
+        let is_cheap = most <= budget / COMMON_SHARE;
+        Self { common_scratch: if is_useful && is_cheap { most } else { 0 }, ..self }
     }
 
     pub(crate) fn paces(&self, grain: Grain) -> &Paces {

@@ -21,6 +21,13 @@ const BISECTIONS: usize = 7;
 
 /// The fastest plan that the search finds within `budget`.
 pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
+    // Near the minimum, common scratch can take the room that any good plan needs.
+    let without_common =
+        (job.has_caches && job.threads > 1).then_some(Job { has_caches: false, ..*job });
+    within(job, budget).or_else(|| within(&without_common?, budget))
+}
+
+fn within(job: &Job, budget: u64) -> Option<Plan> {
     let bounded = job.lookahead.unwrap_or(USUAL_LOOKAHEAD).min(USUAL_LOOKAHEAD);
     // More tiles under way could outgrow a chunk.
     let job =
