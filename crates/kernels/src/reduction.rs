@@ -68,6 +68,40 @@ pub(crate) trait Reduction: Sync {
     unsafe fn merge(&self, leaf: usize, partial: &[f32], carry: &mut [f32]);
 }
 
+/// One block, to which the partials of its leaves are added.
+pub(crate) struct Sum<'a, F> {
+    pub footprint: Footprint,
+    pub leaves: usize,
+    /// It may be shorter than a partial, whose end is then left out.
+    pub total: Shared<'a>,
+    /// As [`Reduction::compute`].
+    pub compute: F,
+}
+
+impl<F: Fn(Range<usize>, &mut [f32], &mut [f32]) + Sync> Reduction for Sum<'_, F> {
+    fn footprint(&self) -> Footprint {
+        self.footprint
+    }
+
+    fn blocks(&self) -> usize {
+        1
+    }
+
+    fn leaves_per_block(&self) -> usize {
+        self.leaves
+    }
+
+    fn compute(&self, leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]) {
+        (self.compute)(leaves, workspace, partials);
+    }
+
+    unsafe fn merge(&self, _: usize, partial: &[f32], _: &mut [f32]) {
+        // SAFETY: there is one block, and the caller merges one of its leaves at a time.
+        let total = unsafe { self.total.part(0..self.total.len()) };
+        total.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal);
+    }
+}
+
 /// Computes and merges every leaf.
 pub(crate) fn reduce(job: &dyn Reduction, workers: &dyn Workers, work: u64, scratch: &mut [f32]) {
     let (blocks, leaves) = (job.blocks(), job.blocks() * job.leaves_per_block());

@@ -8,7 +8,7 @@ use super::pack::WeightBlock;
 use super::weight_pass::WeightPass;
 use super::{Conv, bordered, cost};
 use crate::Workers;
-use crate::reduction::{Footprint, Reduction, reduce};
+use crate::reduction::{Footprint, Sum, reduce};
 use crate::share::Shared;
 
 /// The scratch of one worker, for a block of `columns`.
@@ -31,45 +31,18 @@ pub(super) fn add(
     (workers, rows): (&dyn Workers, usize),
     scratch: &mut [f32],
 ) {
-    let (work, sums) = (cost::of_call(pass.portion, rows), Shared::new(sums));
-    reduce(&ByLeaf { pass, block, footprint, sums }, workers, work, scratch);
-}
-
-struct ByLeaf<'a> {
-    pass: &'a WeightPass<'a>,
-    block: &'a WeightBlock<'a>,
-    footprint: Footprint,
-    sums: Shared<'a>,
-}
-
-impl Reduction for ByLeaf<'_> {
-    fn footprint(&self) -> Footprint {
-        self.footprint
-    }
-
-    fn blocks(&self) -> usize {
-        1
-    }
-
-    fn leaves_per_block(&self) -> usize {
-        self.pass.leaves.count()
-    }
-
-    fn compute(&self, leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]) {
+    let total = Shared::new(sums);
+    let compute = |leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]| {
         let len = partials.len() / leaves.len().max(1);
         for (leaf, partial) in leaves.zip(partials.chunks_exact_mut(len.max(1))) {
-            let (leaf, sums) = (&self.pass.leaves.get(leaf), &mut partial[..self.sums.len()]);
+            let (leaf, sums) = (&pass.leaves.get(leaf), &mut partial[..total.len()]);
             sums.fill(0.0);
-            match self.pass.leaves.bordered {
-                true => bordered::add_leaf(self.pass, self.block, leaf, sums, workspace),
-                false => self.pass.add_leaf(self.block, leaf, sums, workspace),
+            match pass.leaves.bordered {
+                true => bordered::add_leaf(pass, block, leaf, sums, workspace),
+                false => pass.add_leaf(block, leaf, sums, workspace),
             }
         }
-    }
-
-    unsafe fn merge(&self, _: usize, partial: &[f32], _: &mut [f32]) {
-        // SAFETY: there is one block, and the caller merges one of its leaves at a time.
-        let sums = unsafe { self.sums.part(0..self.sums.len()) };
-        sums.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal);
-    }
+    };
+    let sum = Sum { footprint, leaves: pass.leaves.count(), total, compute };
+    reduce(&sum, workers, cost::of_call(pass.portion, rows), scratch);
 }

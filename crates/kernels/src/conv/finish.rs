@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::vector::{load_first, unrolled};
+use super::vector::{cycle, load_first, unrolled};
 use crate::lanes::clamp;
 
 /// The operands of an [`Epilogue`](super::Epilogue).
@@ -23,6 +23,16 @@ impl<'a> Finish<'a> {
     pub fn check(&self, columns: usize, floats: usize) {
         assert!(self.addend.is_none_or(|addend| floats <= addend.len()));
         assert!([self.scale, self.bias].iter().flatten().all(|values| columns <= values.len()));
+    }
+
+    /// The same for `N` columns, along which the channels repeat. `room` holds the copies.
+    pub fn cycled<const N: usize>(self, room: &'a mut [[f32; N]; 2]) -> Self {
+        let copy = |values: Option<&[f32]>, room: &'a mut [f32; N]| {
+            *room = cycle(values?, 1);
+            Some(&room[..])
+        };
+        let [scale, bias] = room;
+        Self { scale: copy(self.scale, scale), bias: copy(self.bias, bias), ..self }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -44,15 +44,8 @@ pub(super) fn run(conv: &Conv, finish: Finish<'_>, call: Call<'_, '_>) {
     let pairs = paired(conv);
     let (filters, scratch) = call.scratch.split_at_mut(pairs.output_channels * pairs.filter_len());
     spread(conv, call.inputs[1], filters);
-    let twice = |values: &[f32]| -> [f32; MAX_LANES] {
-        core::array::from_fn(|column| values[column % values.len()])
-    };
-    let (scale, bias) = (finish.scale.map(twice), finish.bias.map(twice));
-    let finish = Finish {
-        scale: scale.as_ref().map(|values| &values[..]),
-        bias: bias.as_ref().map(|values| &values[..]),
-        ..finish
-    };
+    let mut cycles = [[0.0; MAX_LANES]; 2];
+    let finish = finish.cycled(&mut cycles);
     let (inputs, outputs) = (&[call.inputs[0], filters], &mut [&mut *call.outputs[0]]);
     let call = Call { inputs, outputs, scratch, piece: None, ..call };
     image_pass::run(&Portion::direct(pairs), finish, call);

@@ -240,3 +240,13 @@ unsafe fn store_short(vector: float32x4_t, to: *mut f32, count: usize) {
         }
     }
 }
+
+/// Every `step`th of `values`, over and over.
+pub(super) fn cycle<const N: usize>(values: &[f32], step: usize) -> [f32; N] {
+    let mut at = 0;
+    core::array::from_fn(|_| {
+        let value = values[at];
+        at = if at + step < values.len() { at + step } else { 0 };
+        value
+    })
+}

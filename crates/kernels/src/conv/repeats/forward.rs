@@ -8,7 +8,7 @@ use crate::Call;
 use crate::conv::finish::Finish;
 use crate::conv::leaves::{Leaf, Leaves};
 use crate::conv::portion::Portion;
-use crate::conv::vector::{lanes, store, store_first, unrolled};
+use crate::conv::vector::{cycle, lanes, store, store_first, unrolled};
 use crate::conv::{Conv, cost};
 use crate::dispatch::with_simd;
 use crate::prefetch::prefetch_to_write;
@@ -30,12 +30,8 @@ pub(in crate::conv) fn run(
     let (conv, level, [x, w]) = (&portion.conv, call.level, [call.inputs[0], call.inputs[1]]);
     let images = call.rows * conv.window.images;
     let leaves = Leaves::of_size(leaf_size(whole), images, conv.window.output);
-    let [scale, bias] = [finish.scale, finish.bias].map(|values| values.map(|v| cycle(v, 1)));
-    let finish = Finish {
-        scale: scale.as_ref().map(|values| &values[..]),
-        bias: bias.as_ref().map(|values| &values[..]),
-        ..finish
-    };
+    let mut cycles = [[0.0; CYCLE]; 2];
+    let finish = finish.cycled(&mut cycles);
     let (workers, tasks) = cost::share_out(portion, call.rows, call.workers);
     let (y, count) = (Shared::new(call.outputs[0]), leaves.count());
     let each = (call.scratch, scratch(whole));
@@ -61,16 +57,6 @@ pub(in crate::conv) fn run(
             });
         }
     });
-}
-
-/// Every `step`th of `values`, over and over.
-fn cycle(values: &[f32], step: usize) -> [f32; CYCLE] {
-    let mut at = 0;
-    core::array::from_fn(|_| {
-        let value = values[at];
-        at = if at + step < values.len() { at + step } else { 0 };
-        value
-    })
 }
 
 struct Forward<'a> {

@@ -13,7 +13,7 @@ use crate::conv::vector::{lanes, load_first, unrolled};
 use crate::conv::weight_pass::WeightPass;
 use crate::conv::{Conv, cost};
 use crate::dispatch::with_simd;
-use crate::reduction::{Footprint, Reduction, reduce};
+use crate::reduction::{Footprint, Sum, reduce};
 
 /// The scratch of one worker: a cycle of sums for each tap, and a leaf.
 pub(in crate::conv) fn footprint(conv: &Conv) -> Footprint {
@@ -32,8 +32,12 @@ pub(in crate::conv) fn run(
         // SAFETY: no worker has begun.
         unsafe { pass.dw.part(0..pass.dw.len()) }.fill(0.0);
     }
-    let work = cost::of_call(pass.portion, rows);
-    reduce(&Gradient { whole, pass }, workers, work, scratch);
+    let compute = |leaves, workspace: &mut [f32], partials: &mut [f32]| {
+        Gradient { whole, pass }.compute(leaves, workspace, partials);
+    };
+    let (footprint, leaves) = (footprint(whole), pass.leaves.count());
+    let sum = Sum { footprint, leaves, total: pass.dw, compute };
+    reduce(&sum, workers, cost::of_call(pass.portion, rows), scratch);
 }
 
 struct Gradient<'a> {
@@ -41,19 +45,8 @@ struct Gradient<'a> {
     pass: &'a WeightPass<'a>,
 }
 
-impl Reduction for Gradient<'_> {
-    fn footprint(&self) -> Footprint {
-        footprint(self.whole)
-    }
-
-    fn blocks(&self) -> usize {
-        1
-    }
-
-    fn leaves_per_block(&self) -> usize {
-        self.pass.leaves.count()
-    }
-
+impl Gradient<'_> {
+    /// Writes the partials of `leaves`, one after another.
     fn compute(&self, leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]) {
         let WeightPass { portion, level, x, dw, .. } = *self.pass;
         let (conv, taps) = (&portion.conv, portion.conv.window.taps());
@@ -80,14 +73,6 @@ impl Reduction for Gradient<'_> {
         }
     }
 
-    unsafe fn merge(&self, _: usize, partial: &[f32], _: &mut [f32]) {
-        // SAFETY: there is one block, and the caller merges one of its leaves at a time.
-        let dw = unsafe { self.pass.dw.part(0..self.pass.dw.len()) };
-        dw.iter_mut().zip(partial).for_each(|(sum, subtotal)| *sum += subtotal);
-    }
-}
-
-impl Gradient<'_> {
     /// Adds each lane's terms to the cycle of their tap.
     #[inline(always)]
     fn add_leaf<S: Simd, const HEIGHT: usize>(
