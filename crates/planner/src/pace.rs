@@ -5,8 +5,6 @@
 //! *pace*, its units in one *stride* of the *chain* of nodes that values link it to. In a
 //! convolutional network, a stride is one line of the coarsest feature map.
 
-use std::num::NonZeroU32;
-
 use smallvec::SmallVec;
 use tightfit_graph::{Graph, Node, ValueId};
 use tightfit_kernels::{Axis, Reach};
@@ -104,10 +102,7 @@ fn divide(graph: &Graph, node: &Node, grain: Grain) -> Option<Divided> {
     let division = node.op.kernel().division(axis)?;
     let band = |reach: &Reach| match *reach {
         Reach::Whole => Some(None),
-        Reach::Band { pitch, margins: [before, after] } => {
-            let step = NonZeroU32::new(pitch.try_into().ok()?)?;
-            Some(Some(Band { step, margins: [before.try_into().ok()?, after.try_into().ok()?] }))
-        }
+        Reach::Band { pitch, margins } => Band::of_unit(pitch, margins).map(Some),
     };
     let reaches = division.inputs[..node.inputs.len()].iter();
     let reaches = reaches.chain(&division.outputs[..node.outputs.len()]);

@@ -72,12 +72,7 @@ impl Portion<'_> {
 
     /// The floats of an operand that a turn touches, unless that is all.
     pub(crate) fn band(self, operand: usize) -> Option<Band> {
-        let reach = self.divided.reaches[operand]?;
-        let margin = |side: usize| {
-            let own = self.units.margins[side].saturating_mul(reach.step.get());
-            own.saturating_add(reach.margins[side])
-        };
-        Some(Band { step: self.units.step.saturating_mul(reach.step), margins: [0, 1].map(margin) })
+        Some(self.units.in_floats(self.divided.reaches[operand]?))
     }
 
     /// The work of all pieces, as a multiple of the node's.

@@ -63,6 +63,20 @@ pub struct Band {
 }
 
 impl Band {
+    /// The floats that one unit of a division reaches, if they can be counted.
+    pub fn of_unit(pitch: usize, [before, after]: [usize; 2]) -> Option<Self> {
+        let step = NonZeroU32::new(pitch.try_into().ok()?)?;
+        Some(Self { step, margins: [before.try_into().ok()?, after.try_into().ok()?] })
+    }
+
+    /// The floats that a band of units reaches, where one reaches `unit`.
+    pub fn in_floats(self, unit: Self) -> Self {
+        let margin = |side: usize| {
+            self.margins[side].saturating_mul(unit.step.get()).saturating_add(unit.margins[side])
+        };
+        Self { step: self.step.saturating_mul(unit.step), margins: [0, 1].map(margin) }
+    }
+
     /// Where a piece would start without its margin.
     pub fn origin(self, piece: u32) -> u64 {
         u64::from(piece) * u64::from(self.step.get())

@@ -5,7 +5,7 @@
 use tightfit_graph::{Graph, Origin};
 use tightfit_kernels::Reach;
 use tightfit_planner::{Job, Report};
-use tightfit_program::{Action, Place, Program, Share};
+use tightfit_program::{Action, Band, Place, Program, Share};
 use tightfit_trusted::{Digest, Fault, Hasher, Manifest};
 
 use super::draft::Draft;
@@ -101,13 +101,32 @@ fn suits_kernels(program: &Program, graph: &Graph, workers: usize) -> bool {
 
 /// Whether `place` moves over what the pieces of `share` reach of an operand.
 fn is_band(place: &Place, share: &Share, reach: Reach) -> bool {
-    let (Some(band), Reach::Band { pitch, margins }) = (place.band, reach) else {
-        return place.band.is_none() && reach == Reach::Whole;
-    };
-    let floats = |units: u32, more: usize| {
-        let floats = (units as usize).saturating_mul(pitch).saturating_add(more);
-        u32::try_from(floats).unwrap_or(u32::MAX)
-    };
-    band.step.get() == floats(share.band.step.get(), 0)
-        && band.margins == [0, 1].map(|side| floats(share.band.margins[side], margins[side]))
+    match reach {
+        Reach::Whole => place.band.is_none(),
+        Reach::Band { pitch, margins } => Band::of_unit(pitch, margins)
+            .is_some_and(|unit| place.band == Some(share.band.in_floats(unit))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tightfit_graph::{Builder, Sliding, States};
+
+    use super::*;
+
+    #[test]
+    fn a_program_whose_pieces_lack_their_halo_does_not_suit() {
+        let mut states = States::default();
+        let mut builder = Builder::new(&mut states);
+        let x = builder.input(0, &[1, 8, 200, 200]).unwrap();
+        let y = builder.max_pool(&x, &[3, 3], &Sliding::even(2, 1, 1)).unwrap();
+        builder.output(&y);
+        let graphs = [builder.finish()];
+        let mut program = Job::new(&graphs, &states, 1).smallest().programs.remove(0);
+        assert!(suits_kernels(&program, &graphs[0], 1));
+
+        let mut bands = program.places.iter_mut().filter_map(|place| place.band.as_mut());
+        bands.rfind(|band| band.margins[1] > 0).unwrap().margins[1] -= 1;
+        assert!(!suits_kernels(&program, &graphs[0], 1));
+    }
 }
