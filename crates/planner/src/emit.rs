@@ -193,7 +193,7 @@ impl Emitter<'_> {
             let band = portion.and_then(|portion| portion.band(operand));
             program.places.push(Place { band, ..self.layout.in_memory(stay) });
         }
-        program.places.push(self.layout.scratch(index));
+        program.places.push(self.layout.scratch(index, stage));
         program.shares.extend(portion.map(Portion::share));
         self.push(index, action);
     }

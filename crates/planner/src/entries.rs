@@ -6,7 +6,7 @@ use tightfit_graph::{Layer, Origin, Phase, Role, StateId, ValueId};
 use tightfit_program::{Booking, Entry, Place, Space, Use};
 
 use crate::problem::Problem;
-use crate::schedule::{Buffer, Schedule, resident_size};
+use crate::schedule::{Buffer, Schedule, Scratch, resident_size};
 
 /// At most this many are made for a schedule.
 pub(crate) fn most(schedule: &Schedule) -> usize {
@@ -40,11 +40,16 @@ pub(crate) fn entries(schedule: &Schedule, homes: &[Place]) -> Vec<Entry> {
     let common = buffers.pop().map_or(0, |common| common.bytes);
     // What a call leaves of the common scratch is booked to the last layer.
     let mut idle = Vec::with_capacity(calls.len());
-    for (call, own) in buffers[schedule.stays.len()..].iter_mut().enumerate() {
-        let used = schedule.scratch_bytes(call) - own.bytes;
-        let during = |bytes| Buffer { first: call, last: call, bytes, ..Buffer::NOTHING };
-        *own = if used > 0 { during(used) } else { *own };
-        idle.push((during(common - used), (owners.last, Use::Scratch)));
+    for stage in 0..schedule.stages.len() as u32 {
+        for call in schedule.calls_of(stage) {
+            let during = |bytes| Buffer { first: call, last: call, bytes, ..Buffer::NOTHING };
+            let mut left = common;
+            if schedule.scratch_of(call, stage) == Scratch::Common {
+                buffers[schedule.stays.len() + call] = during(schedule.scratch_bytes(call));
+                left -= schedule.scratch_bytes(call);
+            }
+            idle.push((during(left), (owners.last, Use::Scratch)));
+        }
     }
     for (buffer, (layer, kind)) in buffers.into_iter().zip(holders).chain(idle) {
         let entry = |event| Entry { layer, event, bytes: buffer.bytes };

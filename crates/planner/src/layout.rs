@@ -7,7 +7,7 @@ use tightfit_program::{Addressing, Place, Space};
 
 use crate::pack::{Packing, pack, pack_in_chunks, within_chunk};
 use crate::problem::{PAGE, Problem};
-use crate::schedule::{Buffer, Holding, Schedule, resident_size};
+use crate::schedule::{Buffer, Holding, Schedule, Scratch, resident_size};
 
 /// Where each state is between runs, and the bytes of the arena and the swap file that this takes.
 pub(crate) fn homes(problem: &Problem, on_disk: &[bool]) -> (Vec<Place>, [u64; 2]) {
@@ -34,8 +34,6 @@ pub(crate) fn homes(problem: &Problem, on_disk: &[bool]) -> (Vec<Place>, [u64; 2
 pub(crate) struct Layout<'a> {
     schedule: &'a Schedule<'a>,
     pub homes: Vec<Place>,
-    /// For each call, whether it works in the common scratch.
-    in_common: Vec<bool>,
     /// As [`Schedule::buffers`] lists them.
     pub host: Packing,
     /// By value.
@@ -48,8 +46,6 @@ impl<'a> Layout<'a> {
         let (homes, [host_homes, disk_homes]) = homes(schedule.problem, on_disk);
         let buffers = schedule.buffers();
         let host = pack_in_chunks(&buffers, host_homes, goal, schedule.problem.job.chunk);
-        let own = buffers[schedule.stays.len()..].iter().zip(0..schedule.calls.len());
-        let in_common = own.map(|(own, call)| own.bytes < schedule.scratch_bytes(call)).collect();
 
         let extent = |id: ValueId| {
             let first = schedule.stays_of(id).last()?.first() as usize;
@@ -59,7 +55,7 @@ impl<'a> Layout<'a> {
         };
         let values = (0..schedule.latest.len() as u32).map(ValueId);
         let extents: Vec<Buffer> = values.map(|id| extent(id).unwrap_or(Buffer::NOTHING)).collect();
-        Self { schedule, homes, in_common, host, disk: pack(&extents, disk_homes, u64::MAX) }
+        Self { schedule, homes, host, disk: pack(&extents, disk_homes, u64::MAX) }
     }
 
     /// Where a stay is in the arena, without regard to which band a turn uses.
@@ -82,11 +78,11 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub(crate) fn scratch(&self, call: usize) -> Place {
+    pub(crate) fn scratch(&self, call: usize, stage: u32) -> Place {
         let schedule = self.schedule;
-        let (buffer, bytes) = match self.in_common[call] {
-            true => (schedule.calls.len(), schedule.problem.common_scratch),
-            false => (call, schedule.scratch_bytes(call)),
+        let (buffer, bytes) = match schedule.scratch_of(call, stage) {
+            Scratch::Common => (schedule.calls.len(), schedule.problem.common_scratch),
+            Scratch::Own | Scratch::Carried => (call, schedule.scratch_bytes(call)),
         };
         Place::shared(Space::Host, self.host.offsets[schedule.stays.len() + buffer], bytes)
     }

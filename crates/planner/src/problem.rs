@@ -74,12 +74,9 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// The same with common scratch, if that is useful, and cheap within `budget`.
+    /// The same with the [common scratch](common_scratch) that `budget` allows.
     pub(crate) fn with_common_scratch(self, budget: u64) -> Self {
-        let is_useful = self.job.has_caches && self.job.threads > 1;
-        let most = self.scratch.iter().max().map_or(0, |bytes| bytes.next_multiple_of(LINE));
-        let is_cheap = most <= budget / COMMON_SHARE;
-        Self { common_scratch: if is_useful && is_cheap { most } else { 0 }, ..self }
+        Self { common_scratch: common_scratch(&self.job, self.graph, budget), ..self }
     }
 
     pub(crate) fn paces(&self, grain: Grain) -> &Paces {
@@ -163,6 +160,14 @@ impl<'a> Problem<'a> {
             Origin::Computed => self.job.swap,
         }
     }
+}
+
+/// The bytes of a graph's common scratch: none unless it is useful, and cheap within `budget`.
+pub(crate) fn common_scratch(job: &Job, graph: &Graph, budget: u64) -> u64 {
+    let is_useful = job.has_caches && job.threads > 1;
+    let floats = graph.nodes.iter().map(|node| (job.scratch)(&node.op, job.threads)).max();
+    let most = bytes(floats.unwrap_or(0)).next_multiple_of(LINE);
+    if is_useful && most <= budget / COMMON_SHARE { most } else { 0 }
 }
 
 /// A schedule with more operands than this is given up. That keeps replay from exploding, and

@@ -9,7 +9,7 @@ use crate::cuts::{Cut, Cuts, Return};
 use crate::evict::Attempt;
 use crate::ladder::narrowest;
 use crate::layout::homes;
-use crate::problem::{PAGE, Problem};
+use crate::problem::{PAGE, Problem, common_scratch};
 use crate::relief::Leaning;
 use crate::solve::{Goal, Solution, USUAL_LOOKAHEAD};
 use crate::stage::{self, Limits};
@@ -21,10 +21,11 @@ const BISECTIONS: usize = 7;
 
 /// The fastest plan that the search finds within `budget`.
 pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
-    // Near the minimum, common scratch can take the room that any good plan needs.
-    let without_common =
-        (job.has_caches && job.threads > 1).then_some(Job { has_caches: false, ..*job });
-    within(job, budget).or_else(|| within(&without_common?, budget))
+    within(job, budget).or_else(|| {
+        // Near the minimum, common scratch can take the room that any good plan needs.
+        let had_common = job.graphs.iter().any(|graph| common_scratch(job, graph, budget) > 0);
+        had_common.then(|| within(&Job { has_caches: false, ..*job }, budget))?
+    })
 }
 
 fn within(job: &Job, budget: u64) -> Option<Plan> {

@@ -18,6 +18,17 @@ pub(crate) enum Holding {
     Strips(Slots, Band),
 }
 
+/// Where a call works.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scratch {
+    /// In a buffer that lasts for the call.
+    Own,
+    /// In one that lasts for the stage, since it carries sums from piece to piece.
+    Carried,
+    /// In [`Problem::common_scratch`].
+    Common,
+}
+
 /// Memory that is needed for a while. Time is counted in calls.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Buffer {
@@ -199,22 +210,30 @@ impl Schedule<'_> {
                 owner.alignment = owner.alignment.max(heir.alignment);
             }
         }
-        let common = self.problem.common_scratch;
         for stage in 0..self.stages.len() as u32 {
             let calls = self.calls_of(stage);
             buffers.extend(calls.clone().map(|call| {
-                let carries = self.portion(call, stage).is_some_and(|p| p.divided.carries);
                 let own = Buffer { bytes: self.scratch_bytes(call), ..Buffer::NOTHING };
-                match carries {
-                    true => Buffer { first: calls.start, last: calls.end - 1, ..own },
-                    false if own.bytes <= common => Buffer::NOTHING,
-                    false => Buffer { first: call, last: call, ..own },
+                match self.scratch_of(call, stage) {
+                    Scratch::Carried => Buffer { first: calls.start, last: calls.end - 1, ..own },
+                    Scratch::Common => Buffer::NOTHING,
+                    Scratch::Own => Buffer { first: call, last: call, ..own },
                 }
             }));
         }
-        let last = self.calls.len().saturating_sub(1);
-        buffers.push(Buffer { first: 0, last, bytes: common, alignment: LINE });
+        let (last, bytes) = (self.calls.len().saturating_sub(1), self.problem.common_scratch);
+        buffers.push(Buffer { first: 0, last, bytes, alignment: LINE });
         buffers
+    }
+
+    pub(crate) fn scratch_of(&self, call: usize, stage: u32) -> Scratch {
+        if self.portion(call, stage).is_some_and(|portion| portion.divided.carries) {
+            Scratch::Carried
+        } else if (1..=self.problem.common_scratch).contains(&self.scratch_bytes(call)) {
+            Scratch::Common
+        } else {
+            Scratch::Own
+        }
     }
 
     pub(crate) fn scratch_bytes(&self, call: usize) -> u64 {

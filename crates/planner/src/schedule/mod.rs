@@ -5,7 +5,7 @@ mod timing;
 
 use std::ops::{Range, RangeInclusive};
 
-pub(crate) use holding::{Buffer, Holding, resident_size};
+pub(crate) use holding::{Buffer, Holding, Scratch, resident_size};
 use smallvec::{SmallVec, smallvec};
 use tightfit_graph::{Origin, ValueId};
 use tightfit_program::Phase;

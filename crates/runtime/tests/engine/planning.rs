@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tightfit_files::Access;
+use tightfit_kernels::Op;
 use tightfit_planner::{Activity, Device, Job, Plan, check};
 use tightfit_program::{Action, Phase, Space};
 use tightfit_runtime::Batch;
@@ -54,6 +55,23 @@ fn workers_keep_their_scratch_in_one_place_unless_memory_is_short() {
         assert_eq!(scratch_offsets(job, UNLIMITED).len(), 1);
         assert!(scratch_offsets(job, job.smallest().bytes() * 5 / 4).len() > 1);
     }
+}
+
+#[test]
+fn common_scratch_gives_way_before_the_smallest_plan_is_taken() {
+    let mut rescued = 0;
+    for network in (0..4).map(Network::random) {
+        let scratch = |op: &Op, _| if matches!(op, Op::Conv(_)) { 1024 } else { 0 };
+        let job = Job { threads: 3, batch: 64, swap: false, scratch, ..network.job() };
+        let smallest = job.smallest();
+        for budget in (0..16).map(|step| smallest.bytes() + step * 2048) {
+            let apart = Job { has_caches: false, ..job }.plan(budget).programs;
+            let together = job.plan(budget).programs;
+            assert!(together != smallest.programs || apart == smallest.programs, "{budget}");
+            rescued += usize::from(together == apart && apart != smallest.programs);
+        }
+    }
+    assert!(rescued > 0);
 }
 
 /// The work that the first program repeats, for each row.
