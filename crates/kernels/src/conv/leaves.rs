@@ -5,7 +5,9 @@
 
 use core::ops::Range;
 
+use super::channels::MAX_PANEL;
 use super::span::even_size;
+use super::vector::MAX_LANES;
 use super::winograd::TILE;
 use super::winograd::weight_pass::LEAF_TILES;
 use super::{Conv, bordered, repeats, winograd};
@@ -13,8 +15,21 @@ use crate::Window;
 
 /// The most pixels in a leaf of the direct way. It sets the order of summation.
 pub(super) const LEAF_PIXELS: usize = 256;
+/// The same, where a convolution [has long leaves](has_long_leaves).
+const LONG_LEAF_PIXELS: usize = 1024;
+/// Input channels that are too few to share out, as those of a picture are.
+pub(super) const THIN_CHANNELS: usize = 4;
 /// The most pixels in an image that is summed without subtotals. It sets the order too.
 const CHAIN_PIXELS: usize = 64;
+
+/// Workers share a picture's gradient [by leaf](super::by_leaf), and meet to merge every few.
+/// Long leaves take no more scratch if `dy` is whole vectors, and so is read where it lies.
+fn has_long_leaves(conv: &Conv) -> bool {
+    conv.groups == 1
+        && (2..=THIN_CHANNELS).contains(&conv.input_channels)
+        && conv.output_channels.is_multiple_of(MAX_LANES)
+        && conv.output_channels <= MAX_PANEL
+}
 
 /// Whole images, whole lines of one, or part of a line; for the other ways, of several lines.
 pub(super) struct Leaf {
@@ -63,8 +78,11 @@ impl Leaves {
             return Self::of_size(repeats::leaf_size(conv), 1, [height, width]);
         }
         let by_output = conv.input_channels == conv.groups && conv.window.taps() > 1;
-        let (side, most) =
-            if winograd::suits(conv) { (TILE, LEAF_TILES) } else { (1, LEAF_PIXELS) };
+        let (side, most) = match conv {
+            _ if winograd::suits(conv) => (TILE, LEAF_TILES),
+            _ if has_long_leaves(conv) => (1, LONG_LEAF_PIXELS),
+            _ => (1, LEAF_PIXELS),
+        };
         let [down, across] = [height, width].map(|pixels| pixels.div_ceil(side));
         let size = [even_size(down, most / across.max(1), 1), even_size(across, most, 1)];
         let size = size.map(|squares| squares * side);

@@ -8,7 +8,7 @@ use fearless_simd::Level;
 
 use super::channels::{Channels, Fetch, MAX_PANEL};
 use super::finish::Finish;
-use super::leaves::{LEAF_PIXELS, Leaf, Leaves};
+use super::leaves::{LEAF_PIXELS, Leaf, Leaves, THIN_CHANNELS};
 use super::nest::{Loop, Nest, strides};
 use super::pack::WeightBlock;
 use super::panels::Panels;
@@ -28,8 +28,6 @@ use crate::{Axis, Call, Piece};
 const BLOCK_FLOATS: usize = 576 * MAX_PANEL;
 /// Rows of a block that use `dy` too seldom to repay packing it.
 const FEW_ROWS: usize = 64;
-/// Input channels that are too few to share out, as those of a picture are.
-const THIN_CHANNELS: usize = 4;
 /// Fewer than in the other passes, because every task reads every pixel.
 const TASKS_PER_WORKER: usize = 2;
 
