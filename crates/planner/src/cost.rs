@@ -30,14 +30,17 @@ impl Default for Device {
     }
 }
 
-/// Starting a kernel and gathering its workers.
+/// Starting a kernel.
 const CALL_SECONDS: f64 = 4e-6;
+/// Gathering its workers, and waiting for the last. A call too short to repay that runs on one.
+const MEETING_SECONDS: f64 = 12e-6;
 /// The work of a byte that all rows share: each call repacks weights, or rewrites their gradient.
 const SHARED_BYTE: f64 = 13.0;
 /// A turn's operands over this size, for each worker, have left the cache when they are next read.
 const CACHE_BYTES: u64 = 2 << 20;
-/// The work of a byte that comes from memory, whose bandwidth all workers share.
-const UNCACHED_BYTE: f64 = 4.0;
+/// The work of a byte from further away, as far as prefetching does not hide it. All workers share
+/// that bandwidth.
+const UNCACHED_BYTE: f64 = 1.0;
 /// The work of a byte of a large value that waits between stages. No size of tile spares it.
 const COLD_BYTE: f64 = 3.0;
 /// The work of a byte that moves to or from a file: its checksum, and the system's share.
@@ -56,8 +59,10 @@ pub(crate) struct Effort {
 impl Effort {
     pub(crate) fn seconds(self, job: &Job) -> f64 {
         let uncached = self.own_bytes.saturating_sub(CACHE_BYTES * job.threads as u64);
-        let divided = (self.work + self.shared_bytes as f64 * SHARED_BYTE) / job.threads as f64;
-        CALL_SECONDS + (divided + uncached as f64 * UNCACHED_BYTE) / job.device.work_per_second
+        let speed = job.device.work_per_second;
+        let alone = (self.work + self.shared_bytes as f64 * SHARED_BYTE) / speed;
+        let together = alone / job.threads as f64 + MEETING_SECONDS;
+        CALL_SECONDS + alone.min(together) + uncached as f64 * UNCACHED_BYTE / speed
     }
 }
 
