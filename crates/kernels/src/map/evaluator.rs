@@ -1,6 +1,7 @@
 //! The interpreter: runs every stale chain of steps over one chunk at a time.
 
 use core::marker::PhantomData;
+use core::ops::Range;
 
 use fearless_simd::Level;
 
@@ -13,6 +14,7 @@ use super::space::Chunk;
 use super::step_set::StepSet;
 use super::{Map, Step, gather, random};
 use crate::lanes::LANES;
+use crate::prefetch::claim;
 use crate::share::Shared;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
 
@@ -27,6 +29,29 @@ pub(super) struct Tile<'a> {
     pub(super) first_row: usize,
     pub(super) scalars: &'a [f32],
     pub(super) seed: u64,
+}
+
+impl Tile<'_> {
+    /// Claims the outputs that the plan says to, for some chunks of a map with no fold.
+    ///
+    /// # Safety
+    /// Nothing else may use those chunks' part of the outputs meanwhile.
+    pub(super) unsafe fn claim(&self, chunks: Range<usize>) {
+        let written = |index| self.written(&self.plan.cut.chunk(&self.plan.space, index));
+        for output in (0..self.map.results.len()).filter(|&output| self.plan.is_claimed(output)) {
+            let floats = written(chunks.start).start..written(chunks.end - 1).end;
+            // SAFETY: the caller's promise, since each chunk starts where the one before ends.
+            claim(unsafe { self.outputs[output].part(floats) });
+        }
+    }
+
+    /// A chunk's part of each output, in a map with no fold.
+    #[inline]
+    fn written(&self, chunk: &Chunk) -> Range<usize> {
+        let Plan { cut, space, .. } = self.plan;
+        let start = cut.offset(chunk, &space.output_strides) - self.origins.outputs;
+        start..start + chunk.len
+    }
 }
 
 /// One task's registers, and what they hold.
@@ -59,13 +84,12 @@ impl<'a> Evaluator<'a> {
     /// # Safety
     /// Nothing else may use that chunk's part of the outputs meanwhile.
     pub(super) unsafe fn store(&mut self, index: usize) {
-        let Tile { map, plan, outputs, origins, .. } = self.tile;
+        let Tile { map, plan, outputs, .. } = self.tile;
         let chunk = plan.cut.chunk(&plan.space, index);
-        let start = plan.cut.offset(&chunk, &plan.space.output_strides) - origins.outputs;
         let mut targets = [core::ptr::null_mut(); MAX_OUTPUTS];
         for (target, output) in targets.iter_mut().zip(&outputs[..map.results.len()]) {
             // SAFETY: the caller's promise.
-            *target = unsafe { output.part(start..start + chunk.len) }.as_mut_ptr();
+            *target = unsafe { output.part(self.tile.written(&chunk)) }.as_mut_ptr();
         }
         // SAFETY: the targets are as long as the chunk, and ours alone.
         unsafe { self.run(&chunk, &targets[..map.results.len()]) };
@@ -123,7 +147,8 @@ impl<'a> Evaluator<'a> {
             let at = self.seen[input].0 - self.tile.origins.inputs[input];
             self.tile.inputs[input].as_ptr().wrapping_add(at)
         });
-        let streams = sources.chain(targets.iter().map(|target| target.cast_const()));
+        let unclaimed = (0..targets.len()).filter(|&output| !plan.is_claimed(output));
+        let streams = sources.chain(unclaimed.map(|output| targets[output].cast_const()));
         let mut lookahead = Lookahead::new(streams, chunk.len, plan.prefetch_pace);
         for index in stale.filter(|&index| plan.chains.ends.contains(index)) {
             let chain = match map.steps[index] {

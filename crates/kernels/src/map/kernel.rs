@@ -8,12 +8,13 @@ use super::fold::{Folding, Leaves};
 use super::plan::Plan;
 use super::{Binary, Map, Step, Unary};
 use crate::lanes::{LANES, aligned};
+use crate::prefetch::{CAN_CLAIM, CLAIM_FLOATS};
 use crate::reduction::{reduce, reduce_piece};
 use crate::share::Shared;
 use crate::tasks::{for_each_share, task_count};
 use crate::{Axis, Call, Division, Kernel, Workers};
 
-/// How many lines are visited under one part of a wide operand before the next part.
+/// The fewest lines that are visited under one part of a wide operand before the next part.
 const BAND_LINES: usize = 16;
 
 impl Kernel for Map {
@@ -54,9 +55,15 @@ impl Kernel for Map {
         }
         let Call { level, workers, inputs, scratch, first_row, rows, scalars, seed, .. } = call;
         let outputs = Shared::outputs(call.outputs);
+        let work = row_work(self, &plan) * rows as u64;
+        // The buffer's last readers may have been other workers.
+        let tasks = task_count(workers, work, usize::MAX);
+        let is_long = outputs[0].len() / tasks >= CLAIM_FLOATS[0];
+        if CAN_CLAIM && self.fold.is_none() && tasks > 1 && is_long {
+            plan.claim_outputs(self);
+        }
         let (map, plan) = (self, &plan);
         let tile = Tile { map, plan, level, inputs, outputs, origins, first_row, scalars, seed };
-        let work = row_work(map, plan) * rows as u64;
         let Some(fold) = self.fold else { return store_all(&tile, workers, work, scratch) };
         let folding = Folding { tile: &tile, kind: fold.kind, leaves: Leaves::new(map, plan) };
         match stretch {
@@ -94,14 +101,17 @@ fn store_all(tile: &Tile<'_>, workers: &dyn Workers, work: u64, scratch: &mut [f
     let plan = tile.plan;
     let chunks = plan.cut.chunks(&plan.space, 0..plan.space.rank);
     let period = period(tile.map, plan);
+    let band_len = period * BAND_LINES.max(CLAIM_FLOATS[1] / plan.cut.len() / period);
     let (tasks, scratch) = (task_count(workers, work, chunks), (scratch, plan.workspace() + LANES));
     for_each_share(workers, tasks, chunks, scratch, &|share, scratch| {
         let mut evaluator = Evaluator::new(tile, aligned(scratch, plan.workspace()));
-        for band in share.clone().step_by(period * BAND_LINES) {
-            let end = share.end.min(band + period * BAND_LINES);
+        for band in share.clone().step_by(band_len) {
+            let end = share.end.min(band + band_len);
+            // SAFETY: each chunk is in one share, and has its own part of the outputs.
+            unsafe { tile.claim(band..end) };
             for first in band..end.min(band + period) {
                 for chunk in (first..end).step_by(period) {
-                    // SAFETY: each chunk is in one share, and has its own part of the outputs.
+                    // SAFETY: as above.
                     unsafe { evaluator.store(chunk) };
                 }
             }

@@ -7,7 +7,7 @@ use super::space::{Cut, Space};
 use super::staleness::Staleness;
 use super::{Map, Step};
 use crate::lanes::LANES;
-use crate::{MAX_INPUTS, MAX_OUTPUTS};
+use crate::{Kernel, MAX_INPUTS, MAX_OUTPUTS};
 
 /// Points in a chunk of a fold. It shapes the order of summation, so it ignores the steps.
 const FOLD_CHUNK: usize = 1024;
@@ -33,6 +33,8 @@ pub(super) struct Plan {
     pub(super) homes: [Home; Map::MAX_STEPS],
     /// A bit for each input that is read where it lies, and moves on with every chunk.
     streamed: u32,
+    /// A bit for each output that is [claimed](crate::prefetch::claim), and so not prefetched.
+    claimed: u32,
     pub(super) prefetch_pace: usize,
     registers: usize,
     steps: usize,
@@ -54,6 +56,7 @@ impl Plan {
             staleness,
             homes,
             streamed: 0,
+            claimed: 0,
             prefetch_pace: 0,
             registers: 0,
             steps: map.steps.len(),
@@ -70,6 +73,17 @@ impl Plan {
 
     pub(super) fn is_streamed(&self, input: usize) -> bool {
         self.streamed >> input & 1 == 1
+    }
+
+    /// Has every output claimed whose old values are not read.
+    pub(super) fn claim_outputs(&mut self, map: &Map) {
+        let overwritten = (0..map.results.len()).filter(|&output| !map.reads_output(output));
+        self.claimed = overwritten.map(|output| 1 << output).sum();
+        self.prefetch_pace = self.pace(map);
+    }
+
+    pub(super) fn is_claimed(&self, output: usize) -> bool {
+        self.claimed >> output & 1 == 1
     }
 
     /// Floats in all slots and registers.
@@ -132,6 +146,7 @@ impl Plan {
         let fetches =
             self.chains.ends.filter(sweeps).map(|end| self.chains.ending_at[end].fetches());
         let targets = if map.fold.is_some() { 0 } else { map.results.len() };
+        let targets = targets - self.claimed.count_ones() as usize;
         lookahead::pace(fetches.sum(), self.streamed.count_ones() as usize + targets)
     }
 

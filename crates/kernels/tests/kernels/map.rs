@@ -246,7 +246,7 @@ fn updates_see_old_values() {
         (&[Input(0), Constant(2.0), Previous(3), Step::Binary(mul, 1, 2)], &[3, 0, 3, 1]),
     ];
     for (steps, results) in cases {
-        for len in [1, 15, 16, 17, 1030, 100_003] {
+        for len in [1, 15, 16, 17, 1030, 100_003, 600_011] {
             check(&map(&[len], &[dense(&[len])], steps, results), 1, rng);
         }
     }

@@ -24,6 +24,7 @@ use crate::conv::vector::{MAX_LANES, lanes, load_first, store_first, unrolled};
 use crate::conv::{Conv, Pass, cost, image_pass};
 use crate::dispatch::{lanes_of, with_simd};
 use crate::lanes::aligned;
+use crate::prefetch::{prefetch, prefetch_to_write};
 use crate::share::Shared;
 use crate::tasks::{for_each_task, share_of};
 use crate::{Call, Workers};
@@ -190,8 +191,12 @@ impl Chunk<'_> {
             products.run(self.level, &mut self.sums, &mut |point| {
                 (0..by_point).for_each(|_| weights.advance());
                 let pixel = [point / PATCH, point % PATCH];
-                upcoming[..next.len].iter().for_each(|&at| source.layout.prefetch(at, pixel));
-                if let Some(&tile) = group.tiles[..group.len].get(pixel[0]) {
+                for &corner in &upcoming[..next.len] {
+                    source.layout.cache_lines(corner, pixel).for_each(prefetch);
+                }
+                if let Some(&tile) = group.tiles[..group.len].get(pixel[0])
+                    && pixel[1] < TILE
+                {
                     target.prefetch_line(tile, pixel[1]);
                 }
             });
@@ -229,11 +234,14 @@ struct Target<'a> {
 
 impl Target<'_> {
     fn prefetch_line(&self, tile: Corner, down: usize) {
-        let operands =
-            [Some(self.floats.as_ptr().cast_const()), self.finish.addend.map(<[_]>::as_ptr)];
-        for operand in operands.into_iter().flatten().filter(|_| down < TILE) {
-            let corner = operand.wrapping_offset(self.layout.offset(tile));
-            (0..TILE).for_each(|across| self.layout.prefetch(corner, [down, across]));
+        let offset = self.layout.offset(tile);
+        for pixel in (0..TILE).map(|across| [down, across]) {
+            let of =
+                |image: *const f32| self.layout.cache_lines(image.wrapping_offset(offset), pixel);
+            of(self.floats.as_ptr()).for_each(prefetch_to_write);
+            if let Some(addend) = self.finish.addend {
+                of(addend.as_ptr()).for_each(prefetch);
+            }
         }
     }
 

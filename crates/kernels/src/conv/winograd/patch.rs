@@ -11,7 +11,6 @@ use super::{BLOCK, PATCH};
 use crate::conv::nest::strides;
 use crate::conv::vector::{MAX_LANES, lanes, load_first};
 use crate::dispatch::with_simd;
-use crate::prefetch::prefetch;
 
 /// A pixel of padding.
 static ZEROS: [f32; BLOCK] = [0.0; BLOCK];
@@ -48,13 +47,15 @@ impl Layout {
             + across * per_pixel as isize
     }
 
-    /// Asks for the channels of a pixel, counted from the one at `corner`. It need not exist.
+    /// The cache lines of a pixel, counted from the one at `corner`. It need not exist.
     #[inline(always)]
-    pub fn prefetch(&self, corner: *const f32, [down, across]: [usize; 2]) {
+    pub fn cache_lines(
+        &self,
+        corner: *const f32,
+        [down, across]: [usize; 2],
+    ) -> impl Iterator<Item = *const f32> {
         let pixel = corner.wrapping_add(down * self.strides[1] + across * self.strides[2]);
-        for channel in (0..self.channels.len()).step_by(MAX_LANES) {
-            prefetch(pixel.wrapping_add(channel));
-        }
+        (0..self.channels.len()).step_by(MAX_LANES).map(move |channel| pixel.wrapping_add(channel))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::conv::span::pieces;
 use crate::conv::tile::WIDE_ROWS;
 use crate::conv::vector::{lanes, unrolled};
 use crate::dispatch::{lanes_at, with_simd};
+use crate::prefetch::prefetch;
 
 /// The most tiles in a leaf. It sets the order of summation.
 pub(in crate::conv) const LEAF_TILES: usize = 28;
@@ -74,9 +75,11 @@ pub(in crate::conv) fn add_leaf(
         source.address(Corner { image: leaf.images.start, pixel })
     };
     let (upcoming, mut pixel) = ([(&x, next(&x)), (&dy, next(&dy))], [0, 0]);
-    let mut prefetch = |_| {
+    let mut fetch_next = |_| {
         for _ in 0..by_point {
-            upcoming.iter().for_each(|(source, corner)| source.layout.prefetch(*corner, pixel));
+            for (source, corner) in upcoming {
+                source.layout.cache_lines(corner, pixel).for_each(prefetch);
+            }
             let is_last = pixel[1] + 1 == leaf.across.len();
             pixel = if is_last { [pixel[0] + 1, 0] } else { [pixel[0], pixel[1] + 1] };
         }
@@ -89,7 +92,7 @@ pub(in crate::conv) fn add_leaf(
             right: &right,
             terms: count,
         };
-        products.run(level, &mut points, &mut prefetch);
+        products.run(level, &mut points, &mut fetch_next);
         with_simd!(level, simd => for (line, channel) in rows.enumerate() {
             add_taps(simd, &mut points, line, block, &mut sums[channel * block.width..]);
         });
