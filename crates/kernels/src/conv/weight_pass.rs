@@ -98,7 +98,7 @@ pub(super) fn scratch(conv: &Conv, way: Way) -> usize {
     let leaf = match way {
         Way::Repeats => return repeats::gradient::footprint(conv).floats(),
         Way::Winograd => winograd::weight_pass::scratch(Leaves::new(conv).size, depth, columns),
-        _ if is_by_leaf(conv) => by_leaf::footprint(conv, columns).floats(),
+        _ if is_by_leaf(conv) => by_leaf::footprint(conv, way, columns).floats(),
         _ => LEAF_PIXELS * columns,
     };
     let floats = depth * conv.window.taps() * columns + leaf + MAX_LANES;
@@ -113,6 +113,13 @@ fn is_by_leaf(conv: &Conv) -> bool {
         groups => groups == conv.input_channels && groups == conv.output_channels,
     };
     is_thin && conv.output_channels <= columns && !Leaves::new(conv).chained
+}
+
+/// Whether workers take leaves of whole lines, of one channel.
+pub(super) fn takes_whole_lines_by_leaf(conv: &Conv) -> bool {
+    is_by_leaf(conv)
+        && conv.input_channels == 1
+        && Leaves::new(conv).size[1] == conv.window.output[1]
 }
 
 /// Computes a portion of `whole`, whose shape sets the leaves.
@@ -136,7 +143,7 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
     }
     let largest = BlockSize::largest(conv, portion.way);
     if is_by_leaf(whole) {
-        let footprint = by_leaf::footprint(conv, largest.columns);
+        let footprint = by_leaf::footprint(conv, portion.way, largest.columns);
         let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
             by_leaf::add(pass, block, footprint, sums, (call.workers, call.rows), scratch);
         };
