@@ -14,6 +14,9 @@ use crate::Workers;
 use crate::reduction::{Footprint, Sum, reduce};
 use crate::share::Shared;
 
+/// Writes a leaf's subtotal, with the help of a workspace.
+type Subtotal<'a> = dyn Fn(Leaf, &mut [f32], &mut [f32]) + Sync + 'a;
+
 /// The scratch of one worker, for a block of `columns`.
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
     let of_pairs =
@@ -37,7 +40,7 @@ pub(super) fn add(
     scratch: &mut [f32],
 ) {
     let (work, total) = (cost::of_call(pass.portion, rows), Shared::new(sums));
-    let add_leaves = |subtotal: &(dyn Fn(Leaf, &mut [f32], &mut [f32]) + Sync), scratch| {
+    let add_leaves = |subtotal: &Subtotal<'_>, scratch| {
         let compute = |leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]| {
             let len = partials.len() / leaves.len().max(1);
             for (leaf, partial) in leaves.zip(partials.chunks_exact_mut(len.max(1))) {
