@@ -119,10 +119,13 @@ class Bench:
         flags = [folder / "infer.onnx", "--input", folder / "input.npz"]
         return self.tightfit(None, "profile", *flags, threads=threads)
 
-    def profile_step(self, name: str) -> Result:
+    def step(self, name: str) -> list[object]:
+        """The model and the batch of a workload's training step."""
+        return [self.files(name) / "train.onnx", "--batch", WORKLOADS[name].batch]
+
+    def profile_step(self, *step: object) -> Result:
         """Enough of a training step's profile to tell its `flops`."""
-        flags = ["--train", "--batch", WORKLOADS[name].batch, "--iterations", 1]
-        return self.tightfit(None, "profile", self.files(name) / "train.onnx", *flags)
+        return self.tightfit(None, "profile", *step, "--train", "--iterations", 1)
 
     def torch(self, name: str, steps: int) -> Result:
         if self.torch_command:

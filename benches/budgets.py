@@ -16,6 +16,7 @@ from tables import RATE, duration, machine_peak, median, pace, peak, ratio, size
 TOLERANCE = 1e-4
 
 Target = tuple[str, int]
+Pace = Callable[[list[Result]], list[str]]
 Jobs = dict[str, Callable[[], Result]]
 
 
@@ -36,7 +37,7 @@ def train(bench: Bench, targets: list[Target], steps: int) -> None:
             flags = bench.training(name, steps)
             jobs: Jobs = {"PyTorch": partial(bench.torch, name, steps)}
             jobs |= {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in [None, budget]}
-            runs, speed = bench.in_turns(jobs), step_pace(bench, name)
+            runs, speed = bench.in_turns(jobs), step_pace(bench, *bench.step(name))
             for who, each in runs.items():
                 against = "" if who == "PyTorch" else ratio(each, runs["PyTorch"])
                 cost = ratio(each, runs[tightfit_in(None)]) if who == tightfit_in(budget) else ""
@@ -63,7 +64,7 @@ def minimum(bench: Bench, names: list[str], steps: int) -> None:
             plan = bench.plan(least, *flags)
             jobs = {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in [None, least]}
             free, tight = bench.in_turns(jobs).values()
-            cost = [*step_pace(bench, name)(tight), ratio(tight, free), *traffic(plan)]
+            cost = [*step_pace(bench, *bench.step(name))(tight), ratio(tight, free), *traffic(plan)]
             row(name, budget_label(least), *peaks(tight), *cost, duration(plan["wall_seconds"]))
 
 
@@ -92,7 +93,7 @@ def curve(bench: Bench, name: str, budgets: list[int] | None, steps: int, svg: P
     plans = {mib: bench.plan(mib, *flags) for mib in [*sorted(budgets), None]}
     jobs: Jobs = {"PyTorch": partial(bench.torch, name, steps)}
     jobs |= {tightfit_in(mib): partial(bench.train, mib, *flags) for mib in plans}
-    runs, speed = bench.in_turns(jobs), step_pace(bench, name)
+    runs, speed = bench.in_turns(jobs), step_pace(bench, *bench.step(name))
     peer, points = runs["PyTorch"], []
     with table(
         *("Budget", "Predicted peak", "Peak RSS", "Predicted step", "Step", RATE),
@@ -118,16 +119,16 @@ def lookahead(bench: Bench, targets: list[Target], steps: int) -> None:
             common = bench.training(name, steps)
             flags = {asked: [*common, "--lookahead", asked] for asked in ["0", "1", "4", "auto"]}
             jobs = {asked: partial(bench.train, mib, *flags[asked]) for asked in flags}
-            runs, speed = bench.in_turns(jobs), step_pace(bench, name)
+            runs, speed = bench.in_turns(jobs), step_pace(bench, *bench.step(name))
             for asked, each in runs.items():
                 plan = bench.plan(mib, *flags[asked])
                 cost = [duration(plan["seconds"]), *speed(each), ratio(each, runs["auto"])]
                 row(name, budget_label(mib), asked, plan["lookahead"], *cost, *traffic(plan))
 
 
-def step_pace(bench: Bench, name: str) -> Callable[[list[Result]], list[str]]:
-    """`pace` for a workload's training step. What a budget recomputes earns no FLOPs."""
-    profiles = [bench.profile_step(name) for _ in range(bench.rounds)]
+def step_pace(bench: Bench, *step: object) -> Pace:
+    """`pace` for a training step. What a budget recomputes earns no FLOPs."""
+    profiles = [bench.profile_step(*step) for _ in range(bench.rounds)]
     return partial(pace, flops=profiles[0]["flops"], peak=machine_peak(profiles))
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from bench import Bench
-from budgets import Jobs, budget_label, peaks, tightfit_in, traffic
+from budgets import Jobs, Pace, budget_label, peaks, step_pace, tightfit_in, traffic
 from measure import Result, run_json, script
-from tables import duration, median, peak, ratio, size, table
+from tables import RATE, median, peak, ratio, size, table
 
 PEER = script("language_peer.py")
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH, TOKENS, LONG, RATE = 2, 256, 2048, 1e-5
+BATCH, TOKENS, LONG, LEARNING_RATE = 2, 256, 2048, 1e-5
 LORA: list[object] = ["--lora", 8]
 KINDS = {"full": ("Full", [], 128), "lora": ("LoRA, rank 8", LORA, 64)}
 PROMPT, ANSWER_TOKENS = "Explain how a bicycle works, step by step.", 64
@@ -25,39 +25,45 @@ def tuning(bench: Bench, batch: int, tokens: int, steps: int) -> tuple[Path, Pat
     ids = np.random.default_rng(0).integers(model["words"], size=(batch * steps, tokens))
     np.savez(data, x=ids, y=np.pad(ids[:, 1:], [(0, 0), (0, 1)], constant_values=-100))
     flags: list[object] = [Path(model["folder"]), "--data", data, "--batch", batch, "--no-shuffle"]
-    return Path(model["folder"]), data, [*flags, "--optimizer", "adamw", "--lr", RATE]
+    return Path(model["folder"]), data, [*flags, "--optimizer", "adamw", "--lr", LEARNING_RATE]
+
+
+def tuning_pace(bench: Bench, folder: Path, batch: int, tokens: int, *extra: object) -> Pace:
+    return step_pace(bench, folder, "--batch", batch, "--sequence", tokens, *extra)
 
 
 def tune(bench: Bench, kinds: list[str], steps: int) -> None:
     """Tunes SmolLM2 in full and with LoRA, in turns with full tuning in transformers."""
     folder, data, flags = tuning(bench, BATCH, TOKENS, steps)
-    peer = partial(run_json, [*PEER, "time_steps", folder, data, BATCH, RATE])
-    columns = ["Peak RSS", "Step", "Against PyTorch", "Read a step", "Written a step", "Last loss"]
-    with table("Tuning", "Trained by", *columns) as row:
+    peer = partial(run_json, [*PEER, "time_steps", folder, data, BATCH, LEARNING_RATE])
+    full_pace = tuning_pace(bench, folder, BATCH, TOKENS)
+    columns = ["Peak RSS", "Step", RATE, "Against PyTorch", "Read a step", "Written a step"]
+    with table("Tuning", "Trained by", *columns, "Last loss") as row:
         for kind, extra, budget in (KINDS[name] for name in kinds):
             budgets = {tightfit_in(mib): mib for mib in [None, budget]}
             jobs: Jobs = {"PyTorch": peer}
             jobs |= {who: partial(bench.train, mib, *flags, *extra) for who, mib in budgets.items()}
             runs = bench.in_turns(jobs)
+            pace = tuning_pace(bench, folder, BATCH, TOKENS, *extra) if extra else full_pace
             for who, each in runs.items():
-                label, cost = "Full", ["", "", ""]
+                label, cost = "Full", [*full_pace(each), "", "", ""]
                 if who in budgets:
                     plan = bench.plan(budgets[who], *flags, *extra)
-                    label, cost = kind, [ratio(each, runs["PyTorch"]), *traffic(plan)]
+                    label, cost = kind, [*pace(each), ratio(each, runs["PyTorch"]), *traffic(plan)]
                 loss = f"{each[0]['loss']:.4f}"
-                row(label, who, size(peak(each)), duration(median(each)), *cost, loss)
+                row(label, who, size(peak(each)), *cost, loss)
 
 
 def long_sequence(bench: Bench, steps: int) -> None:
     """Tunes SmolLM2 on one sequence of 2,048 tokens, in the smallest budget that `plan` gives."""
-    *_, flags = tuning(bench, 1, LONG, steps)
-    columns = ["Predicted peak", "Peak RSS", "Step", "Against no budget", "Read a step"]
+    folder, _, flags = tuning(bench, 1, LONG, steps)
+    columns = ["Predicted peak", "Peak RSS", "Step", RATE, "Against no budget", "Read a step"]
     with table("Tuning", "Smallest budget", *columns, "Written a step") as row:
         for kind, extra, _ in KINDS.values():
             least = math.ceil(bench.plan(None, *flags, *extra)["minimum_bytes"] / 2**20)
             jobs = {mib: partial(bench.train, mib, *flags, *extra) for mib in [None, least]}
             free, tight = bench.in_turns(jobs).values()
-            cost = [duration(median(tight)), ratio(tight, free)]
+            cost = [*tuning_pace(bench, folder, 1, LONG, *extra)(tight), ratio(tight, free)]
             plan = bench.plan(least, *flags, *extra)
             row(kind, budget_label(least), *peaks(tight), *cost, *traffic(plan))
 

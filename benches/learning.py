@@ -3,23 +3,24 @@
 from pathlib import Path
 
 from bench import PEER, Bench
+from budgets import Pace, step_pace
 from measure import Result, run_json
-from tables import duration, median, peak, ratio, size, table
+from tables import RATE, peak, ratio, size, table
 
 IMAGENET = ["--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225"]
 
 
 def lenet(bench: Bench, fashion: Path) -> None:
     """Trains LeNet on Fashion-MNIST."""
-    flags: list[object] = [export(bench, "lenet"), "--data", fashion]
-    flags += ["--val", fashion / "t10k-images-idx3-ubyte.gz"]
-    flags += ["--optimizer", "adam", "--lr", 0.002, "--batch", 64, "--epochs", 3]
+    step: list[object] = [export(bench, "lenet"), "--batch", 64]
+    flags = [*step, "--data", fashion, "--val", fashion / "t10k-images-idx3-ubyte.gz"]
+    flags += ["--optimizer", "adam", "--lr", 0.002, "--epochs", 3]
     jobs = {
         "PyTorch": lambda: run_json([*PEER, "lenet", fashion]),
         "tightfit": lambda: bench.train(None, *flags),
         "tightfit in 16 MiB": lambda: bench.train(16, *flags),
     }
-    report("lenet", bench.in_turns(jobs))
+    report("lenet", bench.in_turns(jobs), step_pace(bench, *step))
 
 
 def finetune(bench: Bench, fashion: Path, photos: Path | None, epochs: int) -> None:
@@ -28,8 +29,8 @@ def finetune(bench: Bench, fashion: Path, photos: Path | None, epochs: int) -> N
         photos = bench.scratch / "photos"
         run_json([*PEER, "fashion_as_photos", fashion, photos])
     classes = sum(entry.is_dir() for entry in (photos / "train").iterdir())
-    flags: list[object] = [export(bench, "pretrained"), "--classes", classes, "--flip", *IMAGENET]
-    flags += ["--data", photos / "train", "--val", photos / "val"]
+    step: list[object] = [export(bench, "pretrained"), "--classes", classes, "--batch", 32]
+    flags = [*step, "--flip", *IMAGENET, "--data", photos / "train", "--val", photos / "val"]
     flags += ["--optimizer", "adamw", "--lr", 0.0005, "--epochs", epochs]
     theirs, ours, exported = [], [], []
     for seed in range(bench.rounds):
@@ -37,7 +38,7 @@ def finetune(bench: Bench, fashion: Path, photos: Path | None, epochs: int) -> N
         ours.append(bench.train(256, *flags, "--seed", seed))
         model = bench.scratch / "out/model.onnx"
         exported.append(run_json([*PEER, "onnx_runtime", model, photos]))
-    report("finetune", {"PyTorch": theirs, "tightfit in 256 MiB": ours})
+    report("finetune", {"PyTorch": theirs, "tightfit in 256 MiB": ours}, step_pace(bench, *step))
     print(f"\ntightfit's models in ONNX Runtime: {accuracies(exported)}")
 
 
@@ -51,8 +52,8 @@ def accuracies(runs: list[Result]) -> str:
     return ", ".join(f"{run['val_accuracy']:.1%}" for run in runs)
 
 
-def report(title: str, runs: dict[str, list[Result]]) -> None:
-    with table(title, "Peak RSS", "Step", "Against PyTorch", "Accuracy") as row:
+def report(title: str, runs: dict[str, list[Result]], pace: Pace) -> None:
+    with table(title, "Peak RSS", "Step", RATE, "Against PyTorch", "Accuracy") as row:
         for name, each in runs.items():
             against = ratio(each, runs["PyTorch"])
-            row(name, size(peak(each)), duration(median(each)), against, accuracies(each))
+            row(name, size(peak(each)), *pace(each), against, accuracies(each))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 from bench import Bench
-from budgets import Jobs, tightfit_in, traffic
+from budgets import Jobs, step_pace, tightfit_in, traffic
 from measure import run_json, script
-from tables import duration, median, peak, ratio, size, table
+from tables import RATE, peak, ratio, size, table
 from workloads import CIFAR
 
 
@@ -21,10 +21,11 @@ def vgg(bench: Bench, ini: Path, budget: int, steps: int) -> None:
     jobs: Jobs = {"PyTorch": partial(run_json, [*script("peer.py"), "vgg", steps])}
     jobs |= {who: partial(bench.train, mib, *flags) for who, mib in budgets.items()}
     runs = bench.in_turns(jobs)
-    columns = ["Peak RSS", "Step", "Against PyTorch", "Read a step", "Written a step"]
+    pace = step_pace(bench, ini, "--batch", CIFAR.batch)
+    columns = ["Peak RSS", "Step", RATE, "Against PyTorch", "Read a step", "Written a step"]
     with table("Trained by", *columns) as row:
         for who, each in runs.items():
             cost = ["", "", ""]
             if who in budgets:
                 cost = [ratio(each, runs["PyTorch"]), *traffic(bench.plan(budgets[who], *flags))]
-            row(who, size(peak(each)), duration(median(each)), *cost)
+            row(who, size(peak(each)), *pace(each), *cost)

@@ -36,7 +36,7 @@ def speed(bench: Bench, names: list[str], steps: int) -> None:
                 "tightfit profile": partial(bench.profile_inference, name),
             }
             onnx_runtime, inferred = bench.in_turns(jobs, SHORT_JOB_ROUNDS).values()
-            step = bench.profile_step(name)
+            step = bench.profile_step(*bench.step(name))
             peak = machine_peak([step, *inferred])
             training_row(name, *against(trained, torch, step["flops"], peak))
             inference_row(name, *against(inferred, onnx_runtime, inferred[0]["flops"], peak))
@@ -59,7 +59,12 @@ def threads(bench: Bench, names: list[str], steps: int) -> None:
             one_trained, one_inferred, trained, inferred = bench.in_turns(jobs).values()
             one_peak, peak = machine_peak(one_inferred), machine_peak(inferred)
             for job, one, several, flops in [
-                ("Training step", one_trained, trained, bench.profile_step(name)["flops"]),
+                (
+                    "Training step",
+                    one_trained,
+                    trained,
+                    bench.profile_step(*bench.step(name))["flops"],
+                ),
                 ("Batch-1 inference", one_inferred, inferred, inferred[0]["flops"]),
             ]:
                 for cores in ["Any", "Near", "Far"]:
