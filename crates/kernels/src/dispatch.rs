@@ -51,3 +51,15 @@ pub(crate) fn lanes_of<S: Simd>(_: S) -> usize {
 pub(crate) fn lanes_at(level: Level) -> usize {
     with_simd!(level, simd => lanes_of(simd))
 }
+
+/// `level`, or AVX2 if a vector of that holds `floats`. Loads of a wider one would straddle
+/// more cache lines. Only for kernels whose bits are the same on every level.
+pub(crate) fn narrowed_to(level: Level, floats: usize) -> Level {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = level.as_avx2().filter(|&avx2| floats <= lanes_of(avx2)) {
+        return Level::Avx2(avx2);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = floats;
+    level
+}

@@ -10,9 +10,10 @@ use core::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
 
-use crate::dispatch::with_simd;
+use crate::dispatch::{narrowed_to, with_simd};
 use crate::lanes::LANES;
 use crate::lines::Lines;
+use crate::prefetch::{CLAIM_FLOATS, claim};
 use crate::tasks::for_each_band;
 use crate::{Axis, Call, Division, Gate, Kernel, Window};
 
@@ -109,7 +110,9 @@ impl MaxPool {
     /// Runs on all operands, of which `dx` has only the lines in `band`.
     fn run_lines(&self, band: Range<usize>, call: Call<'_, '_>) {
         self.check_operands(band.len(), &call);
-        let (level, work) = (call.level, self.work() * call.rows as u64);
+        let (level, work) =
+            (narrowed_to(call.level, self.channels), self.work() * call.rows as u64);
+        let output_len = call.outputs[0].len();
         let (inputs, width) = (call.inputs, self.window.output[1]);
         let mut for_each = |line_len, job: &(dyn Fn(Range<usize>, &mut [f32]) + Sync)| {
             for_each_band(call.workers, work, call.outputs[0], line_len, job);
@@ -129,6 +132,11 @@ impl MaxPool {
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));
+                // Other windows clear their lines anyway.
+                let ([fewest, most], is_shared) = (CLAIM_FLOATS, dx.len() < output_len);
+                if self.halves() && is_shared && (fewest..=most).contains(&dx.len()) {
+                    claim(dx);
+                }
                 with_simd!(level, simd => match self.halves() {
                     true => self.route_to_corners(simd, operands, lines, dx),
                     false => self.route(simd, operands, lines, dx),
