@@ -14,6 +14,9 @@ pub(crate) const LINE: u64 = 64;
 pub(crate) const PAGE: u64 = 4096;
 /// Common scratch takes no more than one part in this many of a budget.
 const COMMON_SHARE: u64 = 32;
+/// Bytes after each worker's part of common scratch, where the budget allows. A processor fetches
+/// beyond what a kernel reads, and would keep taking the next worker's lines.
+const COMMON_GAP: u64 = 64 << 10;
 
 pub(crate) struct Problem<'a> {
     pub job: Job<'a>,
@@ -74,9 +77,15 @@ impl<'a> Problem<'a> {
         }
     }
 
-    /// The same with the [common scratch](common_scratch) that `budget` allows.
+    /// The same with common scratch, if that is useful, and cheap within `budget`.
     pub(crate) fn with_common_scratch(self, budget: u64) -> Self {
-        Self { common_scratch: common_scratch(&self.job, self.graph, budget), ..self }
+        let most = self.scratch.iter().max().map_or(0, |bytes| bytes.next_multiple_of(LINE));
+        let (threads, allowed) = (self.job.threads as u64, budget / COMMON_SHARE);
+        if !self.job.has_caches || threads == 1 || most == 0 || most > allowed {
+            return self;
+        }
+        let gaps = (threads * COMMON_GAP).min((allowed - most) / LINE * LINE);
+        Self { common_scratch: most + gaps, ..self }
     }
 
     pub(crate) fn paces(&self, grain: Grain) -> &Paces {
@@ -160,14 +169,6 @@ impl<'a> Problem<'a> {
             Origin::Computed => self.job.swap,
         }
     }
-}
-
-/// The bytes of a graph's common scratch: none unless it is useful, and cheap within `budget`.
-pub(crate) fn common_scratch(job: &Job, graph: &Graph, budget: u64) -> u64 {
-    let is_useful = job.has_caches && job.threads > 1;
-    let floats = graph.nodes.iter().map(|node| (job.scratch)(&node.op, job.threads)).max();
-    let most = bytes(floats.unwrap_or(0)).next_multiple_of(LINE);
-    if is_useful && most <= budget / COMMON_SHARE { most } else { 0 }
 }
 
 /// A schedule with more operands than this is given up. That keeps replay from exploding, and

@@ -9,7 +9,7 @@ use crate::cuts::{Cut, Cuts, Return};
 use crate::evict::Attempt;
 use crate::ladder::narrowest;
 use crate::layout::homes;
-use crate::problem::{PAGE, Problem, common_scratch};
+use crate::problem::{PAGE, Problem};
 use crate::relief::Leaning;
 use crate::solve::{Goal, Solution, USUAL_LOOKAHEAD};
 use crate::stage::{self, Limits};
@@ -21,14 +21,15 @@ const BISECTIONS: usize = 7;
 
 /// The fastest plan that the search finds within `budget`.
 pub(crate) fn fastest(job: &Job, budget: u64) -> Option<Plan> {
-    within(job, budget).or_else(|| {
+    let mut had_common = false;
+    within(job, budget, &mut had_common).or_else(|| {
         // Near the minimum, common scratch can take the room that any good plan needs.
-        let had_common = job.graphs.iter().any(|graph| common_scratch(job, graph, budget) > 0);
-        had_common.then(|| within(&Job { has_caches: false, ..*job }, budget))?
+        had_common.then(|| within(&Job { has_caches: false, ..*job }, budget, &mut false))?
     })
 }
 
-fn within(job: &Job, budget: u64) -> Option<Plan> {
+/// Sets `had_common` if any graph that it tries has common scratch.
+fn within(job: &Job, budget: u64, had_common: &mut bool) -> Option<Plan> {
     let bounded = job.lookahead.unwrap_or(USUAL_LOOKAHEAD).min(USUAL_LOOKAHEAD);
     // More tiles under way could outgrow a chunk.
     let job =
@@ -44,6 +45,7 @@ fn within(job: &Job, budget: u64) -> Option<Plan> {
 
     let mut solutions = {
         let problem = Problem::new(job, first).with_common_scratch(budget);
+        *had_common |= problem.common_scratch > 0;
         let goal = Goal::new(&problem, budget.checked_sub(code)?);
         let on_disk: Vec<_> = job.states.iter().map(|(id, _)| problem.must_leave(id)).collect();
         vec![Goal { room_for_others: Some(room), ..goal }.solve_sparingly(&on_disk)?]
@@ -54,6 +56,7 @@ fn within(job: &Job, budget: u64) -> Option<Plan> {
         // The first graph has left room only for the smallest program.
         let spare = left.saturating_sub(solutions[0].resident_bytes + room);
         let problem = Problem::new(job, graph).with_common_scratch(spare);
+        *had_common |= problem.common_scratch > 0;
         let goal = Goal::new(&problem, left);
         solutions.push(Goal { effort: goal.effort / 4, ..goal }.solve(&solutions[0].on_disk)?);
     }

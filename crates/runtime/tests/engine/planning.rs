@@ -58,6 +58,19 @@ fn workers_keep_their_scratch_in_one_place_unless_memory_is_short() {
 }
 
 #[test]
+fn workers_parts_of_common_scratch_lie_apart() {
+    let network = Network::random(0);
+    let job = Job { threads: 3, scratch: |_, threads| threads * 1024, ..network.job() };
+    let mut sizes = BTreeSet::new();
+    job.simulate(&job.plan(UNLIMITED), 0, &mut |event| {
+        if let Activity::Compute(compute) = event.activity {
+            sizes.insert(compute.scratch.bytes);
+        }
+    });
+    assert_eq!(sizes.last(), Some(&(3 * (4096 + 65536))));
+}
+
+#[test]
 fn common_scratch_gives_way_before_the_smallest_plan_is_taken() {
     let mut rescued = 0;
     for network in (0..4).map(Network::random) {
