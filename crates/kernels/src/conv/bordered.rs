@@ -7,10 +7,9 @@ use super::Conv;
 use super::leaves::Leaf;
 use super::pack::WeightBlock;
 use super::portion::Portion;
-use super::vector::MAX_LANES;
+use super::upcoming::Upcoming;
 use super::weight_pass::WeightPass;
 use crate::Window;
-use crate::prefetch::prefetch;
 
 /// The most floats in a copy.
 pub(super) const FLOATS: usize = 1024;
@@ -34,6 +33,7 @@ pub(super) fn add_leaf(
     pass: &WeightPass<'_>,
     block: &WeightBlock<'_>,
     leaf: &Leaf,
+    upcoming: &Upcoming,
     sums: &mut [f32],
     scratch: &mut [f32],
 ) {
@@ -53,9 +53,6 @@ pub(super) fn add_leaf(
             let start = (leaf.images.start * height + line - padding[0]) * width;
             let source = &pass.x[start + columns.start - padding[1]..][..columns.len()];
             copy[columns.start - left..][..columns.len()].copy_from_slice(source);
-            // The product sees only the copy, and so cannot fetch the next image.
-            let next = source.as_ptr().wrapping_add(height * width);
-            (0..source.len()).step_by(MAX_LANES).for_each(|at| prefetch(next.wrapping_add(at)));
         }
     }
 
@@ -63,5 +60,6 @@ pub(super) fn add_leaf(
     let portion = &Portion { conv: Conv { window, ..conv }, filters: filters.clone(), way };
     let dy = &pass.dy[leaf.first_pixel(&conv.window) * conv.output_channels..];
     let whole = Leaf { images: 0..1, down: 0..output[0], across: 0..output[1] };
-    WeightPass { portion, x: copy, dy, ..pass.clone() }.add_leaf(block, &whole, sums, scratch);
+    WeightPass { portion, x: copy, dy, ..pass.clone() }
+        .add_leaf(block, &whole, upcoming, sums, scratch);
 }

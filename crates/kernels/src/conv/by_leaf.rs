@@ -7,6 +7,7 @@ use super::channels::Channels;
 use super::leaves::{LEAF_PIXELS, Leaf};
 use super::pack::WeightBlock;
 use super::portion::{Portion, Way};
+use super::upcoming::Upcoming;
 use super::vector::MAX_LANES;
 use super::weight_pass::WeightPass;
 use super::{Conv, bordered, cost, pairs};
@@ -15,7 +16,7 @@ use crate::reduction::{Footprint, Sum, reduce};
 use crate::share::Shared;
 
 /// Writes a leaf's subtotal, with the help of a workspace.
-type Subtotal<'a> = dyn Fn(Leaf, &mut [f32], &mut [f32]) + Sync + 'a;
+type Subtotal<'a> = dyn Fn(Leaf, &Upcoming, &mut [f32], &mut [f32]) + Sync + 'a;
 
 /// The scratch of one worker, for a block of `columns`.
 pub(super) fn footprint(conv: &Conv, way: Way, columns: usize) -> Footprint {
@@ -43,15 +44,22 @@ pub(super) fn add(
     let add_leaves = |subtotal: &Subtotal<'_>, scratch| {
         let compute = |leaves: Range<usize>, workspace: &mut [f32], partials: &mut [f32]| {
             let len = partials.len() / leaves.len().max(1);
-            for (leaf, partial) in leaves.zip(partials.chunks_exact_mut(len.max(1))) {
-                subtotal(pass.leaves.get(leaf), &mut partial[..total.len()], workspace);
+            for (leaf, partial) in leaves.clone().zip(partials.chunks_exact_mut(len.max(1))) {
+                // After these leaves, each of the other workers takes as many.
+                let skipped =
+                    if leaf + 1 == leaves.end { (workers.count() - 1) * leaves.len() } else { 0 };
+                let upcoming = pass.upcoming(block, pass.leaves.after(leaf, 1 + skipped));
+                subtotal(pass.leaves.get(leaf), &upcoming, &mut partial[..total.len()], workspace);
             }
         };
         let sum = Sum { footprint, leaves: pass.leaves.count(), total, compute };
         reduce(&sum, workers, work, scratch);
     };
     if !pass.portion.is_paired(pass.level) {
-        return add_leaves(&|leaf, sums, rest| sum_leaf(pass, block, &leaf, sums, rest), scratch);
+        return add_leaves(
+            &|leaf, upcoming, sums, rest| sum_leaf(pass, block, &leaf, upcoming, sums, rest),
+            scratch,
+        );
     }
 
     let conv = &pass.portion.conv;
@@ -60,12 +68,13 @@ pub(super) fn add(
     let (paired, columns) = (&WeightPass { portion, channels, ..pass.clone() }, portion.columns());
     let width = columns.len().next_multiple_of(channels.lanes);
     let block = &WeightBlock { portion, columns, depth: 0..1, width };
-    let in_pairs = |mut leaf: Leaf, sums: &mut [f32], workspace: &mut [f32]| {
-        leaf.across.end /= 2;
-        let (of_pairs, rest) = workspace.split_at_mut(block.panels().stride());
-        sum_leaf(paired, block, &leaf, of_pairs, rest);
-        pairs::join_gradient(conv, of_pairs, sums);
-    };
+    let in_pairs =
+        |mut leaf: Leaf, upcoming: &Upcoming, sums: &mut [f32], workspace: &mut [f32]| {
+            leaf.across.end /= 2;
+            let (of_pairs, rest) = workspace.split_at_mut(block.panels().stride());
+            sum_leaf(paired, block, &leaf, upcoming, of_pairs, rest);
+            pairs::join_gradient(conv, of_pairs, sums);
+        };
     add_leaves(&in_pairs, scratch);
 }
 
@@ -73,12 +82,13 @@ fn sum_leaf(
     pass: &WeightPass<'_>,
     block: &WeightBlock<'_>,
     leaf: &Leaf,
+    upcoming: &Upcoming,
     sums: &mut [f32],
     scratch: &mut [f32],
 ) {
     sums.fill(0.0);
     match pass.leaves.bordered {
-        true => bordered::add_leaf(pass, block, leaf, sums, scratch),
-        false => pass.add_leaf(block, leaf, sums, scratch),
+        true => bordered::add_leaf(pass, block, leaf, upcoming, sums, scratch),
+        false => pass.add_leaf(block, leaf, upcoming, sums, scratch),
     }
 }

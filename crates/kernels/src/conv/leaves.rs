@@ -7,10 +7,9 @@ use core::ops::Range;
 
 use super::channels::MAX_PANEL;
 use super::span::even_size;
-use super::vector::MAX_LANES;
 use super::winograd::TILE;
 use super::winograd::weight_pass::LEAF_TILES;
-use super::{Conv, bordered, repeats, winograd};
+use super::{Conv, bordered, repeats, weight_pass, winograd};
 use crate::Window;
 
 /// The most pixels in a leaf of the direct way. It sets the order of summation.
@@ -23,12 +22,11 @@ pub(super) const THIN_CHANNELS: usize = 4;
 const CHAIN_PIXELS: usize = 64;
 
 /// Workers share a picture's gradient [by leaf](super::by_leaf), and meet to merge every few.
-/// Long leaves take no more scratch if `dy` is whole vectors, and so is read where it lies.
 fn has_long_leaves(conv: &Conv) -> bool {
     conv.groups == 1
         && (2..=THIN_CHANNELS).contains(&conv.input_channels)
-        && conv.output_channels.is_multiple_of(MAX_LANES)
         && conv.output_channels <= MAX_PANEL
+        && weight_pass::never_packs(conv)
 }
 
 /// Whole images, whole lines of one, or part of a line; for the other ways, of several lines.
@@ -128,6 +126,11 @@ impl Leaves {
         };
         let images = image..self.images.min(image + self.together);
         Leaf { images, down: range(0, down), across: range(1, across) }
+    }
+
+    /// The one that comes `places` after number `index`, if any does.
+    pub fn after(&self, index: usize, places: usize) -> Option<Leaf> {
+        (index + places < self.count()).then(|| self.get(index + places))
     }
 
     fn along(&self, axis: usize) -> usize {

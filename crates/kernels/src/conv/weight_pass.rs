@@ -28,6 +28,8 @@ use crate::{Axis, Call, Piece};
 const BLOCK_FLOATS: usize = 576 * MAX_PANEL;
 /// Rows of a block that use `dy` too seldom to repay packing it.
 const FEW_ROWS: usize = 64;
+/// Pixels of `dy` that lie no more floats apart do not crowd the same sets of the caches.
+const CLOSE_PIXELS: usize = 2 * MAX_PANEL;
 /// Fewer than in the other passes, because every task reads every pixel.
 const TASKS_PER_WORKER: usize = 2;
 
@@ -115,6 +117,11 @@ fn is_by_leaf(conv: &Conv) -> bool {
     is_thin && conv.output_channels <= columns && !Leaves::new(conv).chained
 }
 
+/// Whether [`WeightPass::panels`] always leaves `dy` where it lies, so that a leaf takes no scratch.
+pub(super) fn never_packs(conv: &Conv) -> bool {
+    conv.output_channels.is_multiple_of(MAX_LANES) && conv.output_channels <= CLOSE_PIXELS
+}
+
 /// Whether workers take leaves of whole lines, of one channel.
 pub(super) fn takes_whole_lines_by_leaf(conv: &Conv) -> bool {
     is_by_leaf(conv)
@@ -167,17 +174,15 @@ pub(super) fn run(whole: &Conv, portion: &Portion, call: Call<'_, '_>) {
         scratch(whole, portion.way),
         |task, scratch| {
             let add = |block: &WeightBlock<'_>, sums: &mut [f32], scratch: &mut [f32]| {
-                for leaf in (0..pass.leaves.count()).map(|index| pass.leaves.get(index)) {
+                for index in 0..pass.leaves.count() {
+                    let (leaf, next) = (&pass.leaves.get(index), pass.leaves.after(index, 1));
                     match portion.way == Way::Winograd {
-                        true => winograd::weight_pass::add_leaf(
-                            level,
-                            [x, dy],
-                            block,
-                            &leaf,
-                            sums,
-                            scratch,
-                        ),
-                        false => pass.add_leaf(block, &leaf, sums, scratch),
+                        true => {
+                            winograd::weight_pass::add_leaf(pass, block, leaf, next, sums, scratch)
+                        }
+                        false => {
+                            pass.add_leaf(block, leaf, &pass.upcoming(block, next), sums, scratch)
+                        }
                     }
                 }
             };
@@ -237,6 +242,7 @@ impl WeightPass<'_> {
         &self,
         block: &WeightBlock<'_>,
         leaf: &Leaf,
+        upcoming: &Upcoming,
         sums: &mut [f32],
         scratch: &mut [f32],
     ) {
@@ -263,7 +269,6 @@ impl WeightPass<'_> {
         let first_image = self.x.get(first..).unwrap_or_default();
         let Leaves { chained, by_output, .. } = self.leaves;
         let accumulate = if chained { Accumulate::Continue } else { Accumulate::AddSubtotal };
-        let upcoming = self.upcoming(block, leaf);
         for down in Span::weight_gradient(window, 0, &leaf.down, by_output) {
             for across in Span::weight_gradient(window, 1, &leaf.across, by_output) {
                 let product = Product {
@@ -277,7 +282,7 @@ impl WeightPass<'_> {
                     columns: if channels.fetch == Fetch::Broadcast { block.width } else { columns },
                     rows: Nest::new([taps(down, 1), taps(across, 2), chunk]),
                     terms: Nest::new([images, pixels(down, 1), pixels(across, 2)]),
-                    upcoming: &upcoming,
+                    upcoming,
                     accumulate,
                     finish: Finish::default(),
                 };
@@ -287,18 +292,23 @@ impl WeightPass<'_> {
         }
     }
 
-    /// The block's part of `dy` in the next leaf, and roughly its part of `x`.
-    fn upcoming(&self, block: &WeightBlock<'_>, leaf: &Leaf) -> Upcoming {
+    /// The block's part of `dy` in the `next` leaf, and roughly its part of `x`.
+    pub fn upcoming(&self, block: &WeightBlock<'_>, next: Option<Leaf>) -> Upcoming {
+        let Some(leaf) = next else { return Upcoming::new([Region::NONE; 2]) };
         let (window, channels) = (&self.portion.conv.window, &self.channels);
-        let next = leaf.first_pixel(window) + leaf.pixels();
-        let stripe = |image: &[f32], step: usize, first: usize, len: usize| {
-            Region::new(image.as_ptr().wrapping_add(next * step + first), len, leaf.pixels(), step)
-        };
-        let x_step = channels.sources() * window.stride[0] * window.stride[1];
-        Upcoming::new([
-            stripe(self.dy, channels.columns(), block.columns.start, block.columns.len()),
-            stripe(self.x, x_step, self.first_channel(block), block.depth.len()),
-        ])
+        let at = leaf.first_pixel(window) * channels.columns() + block.columns.start;
+        let first = self.dy.as_ptr().wrapping_add(at);
+        let dy = Region::new(first, block.columns.len(), leaf.pixels(), channels.columns());
+
+        let ([down, across], x) = (window.stride, strides(window.input, channels.sources()));
+        let at = leaf.images.start * x[0]
+            + leaf.down.start * down * x[1]
+            + leaf.across.start * across * x[2];
+        let first = self.x.as_ptr().wrapping_add(at + self.first_channel(block));
+        // Windows of one pixel skip those between them.
+        let step = if window.kernel[1] == 1 { across } else { 1 };
+        let pixels = leaf.pixels() * down * across / step;
+        Upcoming::new([dy, Region::new(first, block.depth.len(), pixels, step * x[2])])
     }
 
     /// The first of the block's channels in `x`.
@@ -317,14 +327,14 @@ impl WeightPass<'_> {
         let pixel = channels.columns();
         let dy =
             &self.dy[leaf.first_pixel(&self.portion.conv.window) * pixel + block.columns.start..];
-        // A copy pays when pixels lie so far apart that they crowd the same sets of the caches,
-        // and each is used by many rows.
+        // A copy pays when pixels lie far apart, and each is used by many rows.
         let rows = self.portion.conv.window.taps() * block.depth.len();
         // Idle lanes may take the next pixel's floats, as their sums are dropped.
         let has_vectors = (leaf.pixels() - 1) * pixel + block.width <= dy.len();
-        if has_vectors && (pixel <= 2 * MAX_PANEL || rows <= FEW_ROWS) {
+        if has_vectors && (pixel <= CLOSE_PIXELS || rows <= FEW_ROWS) {
             return (dy, PanelStrides { line: pixel, panel: channels.panel() });
         }
+        debug_assert!(!never_packs(&self.portion.conv));
         let panels = Panels { lines: leaf.pixels(), width: block.width.min(channels.panel()) };
         panels.copy(self.level, dy, pixel, columns, scratch);
         (scratch, PanelStrides { line: panels.width, panel: panels.stride() })

@@ -31,6 +31,8 @@ use crate::{Call, Workers};
 
 /// Tiles that a task needs to make transforming its weights cheap in comparison, and bearable.
 const PART_TILES: [usize; 2] = [96, 24];
+/// Tiles that make it negligible, so that a spare task is worth having.
+const FREE_TILES: usize = 384;
 
 /// Source channels in a chunk.
 pub(in crate::conv) fn chunk_depth(conv: &Conv) -> usize {
@@ -109,7 +111,9 @@ fn cut(channels: &Channels, tiles: usize, workers: &dyn Workers, tasks: usize) -
     };
     let columns = even_size(channels.count, limit, MAX_LANES);
     let parts_for = |tasks: usize| tasks.div_ceil(channels.blocks(columns));
-    let parts = (parts_for(tasks).min(cheap_parts))
+    // With equally many parts for each worker, it keeps to its own pixels from layer to layer.
+    let free_parts = (tiles / FREE_TILES).max(1).next_multiple_of(workers.count());
+    let parts = (parts_for(tasks).min(cheap_parts).min(free_parts))
         .max(parts_for(fewest).min(dear_parts))
         .max(parts_for(workers.count()));
     (columns, parts.min(tiles.div_ceil(WIDE_ROWS)))

@@ -5,6 +5,7 @@
 //! point is a matrix product over channels, and the products are transformed back. Tiles start at
 //! multiples of 4, so a result's rounding follows from its position alone.
 
+mod ahead;
 pub(super) mod image_pass;
 mod patch;
 mod stack;

@@ -1,8 +1,10 @@
 //! The weight gradient: each point sums over the tiles of a leaf, and is then transformed back.
 
-use fearless_simd::Level;
+use core::ops::Range;
+
 use fearless_simd::prelude::*;
 
+use super::ahead::Ahead;
 use super::patch::{Corner, Layout, Source};
 use super::stack::{Products, Stack};
 use super::transform::{FromPatch, FromTile, ToTaps, Transform};
@@ -10,10 +12,10 @@ use super::{PATCH, POINTS, TILE};
 use crate::conv::leaves::Leaf;
 use crate::conv::pack::WeightBlock;
 use crate::conv::span::pieces;
-use crate::conv::tile::WIDE_ROWS;
+use crate::conv::tile::{SHORT_ROWS, WIDE_ROWS};
 use crate::conv::vector::{lanes, unrolled};
+use crate::conv::weight_pass::WeightPass;
 use crate::dispatch::{lanes_at, with_simd};
-use crate::prefetch::prefetch;
 
 /// The most tiles in a leaf. It sets the order of summation.
 pub(in crate::conv) const LEAF_TILES: usize = 28;
@@ -26,13 +28,14 @@ pub(in crate::conv) fn scratch(size: [usize; 2], depth: usize, columns: usize) -
 
 /// Adds a leaf's subtotal to `sums`, which hold a packed block of `dw`.
 pub(in crate::conv) fn add_leaf(
-    level: Level,
-    [x, dy]: [&[f32]; 2],
+    pass: &WeightPass<'_>,
     block: &WeightBlock<'_>,
     leaf: &Leaf,
+    next: Option<Leaf>,
     sums: &mut [f32],
     mut scratch: &mut [f32],
 ) {
+    let WeightPass { level, x, dy, .. } = *pass;
     let (conv, depth) = (&block.portion.conv, block.depth.len());
     let window = &conv.window;
     let x = Source {
@@ -65,26 +68,23 @@ pub(in crate::conv) fn add_leaf(
     dy.gather::<FromTile, TILE>(level, &tiles[..count], &mut right);
 
     // Memory works on the pixels that come next while the processor multiplies.
-    let pixels = (leaf.down.len() + 2) * leaf.across.len();
-    let by_point = pixels.div_ceil(POINTS * depth.div_ceil(WIDE_ROWS));
-    let next = |source: &Source<'_>| {
-        let pixel = match leaf.across.end == window.output[1] {
-            true => [leaf.down.end as isize, 0],
-            false => [leaf.down.start as isize, leaf.across.end as isize],
-        };
-        source.address(Corner { image: leaf.images.start, pixel })
-    };
-    let (upcoming, mut pixel) = ([(&x, next(&x)), (&dy, next(&dy))], [0, 0]);
-    let mut fetch_next = |_| {
-        for _ in 0..by_point {
-            for (source, corner) in upcoming {
-                source.layout.cache_lines(corner, pixel).for_each(prefetch);
-            }
-            let is_last = pixel[1] + 1 == leaf.across.len();
-            pixel = if is_last { [pixel[0] + 1, 0] } else { [pixel[0], pixel[1] + 1] };
-        }
-    };
-    for rows in pieces(depth, WIDE_ROWS) {
+    let turns = POINTS * depth.div_ceil(WIDE_ROWS);
+    let mut ahead = next.map(|next| {
+        let [down, across] = [0, 1].map(|axis| {
+            let pixels = [&next.down, &next.across][axis];
+            // Patches overlap, so the leaves before have read the start of these.
+            let shift = |pixel: usize| (pixel + PATCH - TILE).saturating_sub(window.padding[axis]);
+            let start = if pixels.start == 0 { 0 } else { shift(pixels.start) };
+            start..shift(pixels.end).min(window.input[axis])
+        });
+        let image = next.images.start;
+        [
+            Ahead::new(&x, image, [down, across], turns),
+            Ahead::new(&dy, image, [next.down, next.across], turns),
+        ]
+    });
+    let mut fetch_next = |_| ahead.iter_mut().flatten().for_each(Ahead::take_turn);
+    for rows in even_rows(depth) {
         let products = Products {
             left: &left,
             transposed: true,
@@ -97,6 +97,17 @@ pub(in crate::conv) fn add_leaf(
             add_taps(simd, &mut points, line, block, &mut sums[channel * block.width..]);
         });
     }
+}
+
+/// Cuts `depth` rows into those of products. One or two would leave the processor waiting for loads.
+fn even_rows(depth: usize) -> impl Iterator<Item = Range<usize>> {
+    let short = match depth % WIDE_ROWS {
+        spare @ (1 | 2) if depth > WIDE_ROWS => WIDE_ROWS + spare,
+        _ => 0,
+    };
+    let wide = depth - short;
+    pieces(wide, WIDE_ROWS)
+        .chain(pieces(short, SHORT_ROWS).map(move |rows| wide + rows.start..wide + rows.end))
 }
 
 /// Transforms a line of `points`, and adds it to the channel at which `sums` start.
