@@ -49,10 +49,15 @@ pub(crate) fn prefetch_ahead(output: &[f32], at: usize) {
     prefetch_to_write(output.as_ptr().wrapping_add(at + FLOATS));
 }
 
-/// Whether [`claim`] does anything. Arm's cores notice a stream of stores by themselves.
-pub(crate) const CAN_CLAIM: bool = cfg!(target_arch = "x86_64");
-/// The floats that repay a [`claim`], and as many as should still be in the cache when written.
-pub(crate) const CLAIM_FLOATS: [usize; 2] = [8 << 10, 64 << 10];
+/// The most floats to [`claim`] at once: they should still be in the cache when written.
+pub(crate) const CLAIM_FLOATS: usize = 64 << 10;
+
+/// Whether a task gains from [claiming](claim) its `part` of an output of `whole` floats, whose
+/// last readers may have been other workers. Arm's cores notice a stream of stores by themselves.
+pub(crate) fn claim_pays(part: usize, whole: usize) -> bool {
+    const FEWEST_FLOATS: usize = 8 << 10;
+    cfg!(target_arch = "x86_64") && (FEWEST_FLOATS..whole).contains(&part)
+}
 
 /// Takes floats that will all be overwritten from the caches of other cores, and may clear them.
 ///

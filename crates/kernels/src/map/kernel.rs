@@ -8,7 +8,7 @@ use super::fold::{Folding, Leaves};
 use super::plan::Plan;
 use super::{Binary, Map, Step, Unary};
 use crate::lanes::{LANES, aligned};
-use crate::prefetch::{CAN_CLAIM, CLAIM_FLOATS};
+use crate::prefetch::{CLAIM_FLOATS, claim_pays};
 use crate::reduction::{reduce, reduce_piece};
 use crate::share::Shared;
 use crate::tasks::{for_each_share, task_count};
@@ -56,15 +56,13 @@ impl Kernel for Map {
         let Call { level, workers, inputs, scratch, first_row, rows, scalars, seed, .. } = call;
         let outputs = Shared::outputs(call.outputs);
         let work = row_work(self, &plan) * rows as u64;
-        // The buffer's last readers may have been other workers.
-        let tasks = task_count(workers, work, usize::MAX);
-        let is_long = outputs[0].len() / tasks >= CLAIM_FLOATS[0];
-        if CAN_CLAIM && self.fold.is_none() && tasks > 1 && is_long {
+        let tasks = task_count(workers, work, plan.chunks());
+        if self.fold.is_none() && claim_pays(outputs[0].len() / tasks, outputs[0].len()) {
             plan.claim_outputs(self);
         }
         let (map, plan) = (self, &plan);
         let tile = Tile { map, plan, level, inputs, outputs, origins, first_row, scalars, seed };
-        let Some(fold) = self.fold else { return store_all(&tile, workers, work, scratch) };
+        let Some(fold) = self.fold else { return store_all(&tile, workers, tasks, scratch) };
         let folding = Folding { tile: &tile, kind: fold.kind, leaves: Leaves::new(map, plan) };
         match stretch {
             Some(leaves) => reduce_piece(&folding, leaves, workers, work, scratch),
@@ -97,13 +95,12 @@ fn locate_operands(
     Origins { outputs: written.start, ..origins }
 }
 
-fn store_all(tile: &Tile<'_>, workers: &dyn Workers, work: u64, scratch: &mut [f32]) {
+fn store_all(tile: &Tile<'_>, workers: &dyn Workers, tasks: usize, scratch: &mut [f32]) {
     let plan = tile.plan;
-    let chunks = plan.cut.chunks(&plan.space, 0..plan.space.rank);
     let period = period(tile.map, plan);
-    let band_len = period * BAND_LINES.max(CLAIM_FLOATS[1] / plan.cut.len() / period);
-    let (tasks, scratch) = (task_count(workers, work, chunks), (scratch, plan.workspace() + LANES));
-    for_each_share(workers, tasks, chunks, scratch, &|share, scratch| {
+    let band_len = period * BAND_LINES.max(CLAIM_FLOATS / plan.cut.len() / period);
+    let scratch = (scratch, plan.workspace() + LANES);
+    for_each_share(workers, tasks, plan.chunks(), scratch, &|share, scratch| {
         let mut evaluator = Evaluator::new(tile, aligned(scratch, plan.workspace()));
         for band in share.clone().step_by(band_len) {
             let end = share.end.min(band + band_len);

@@ -66,6 +66,10 @@ impl Plan {
         plan
     }
 
+    pub(super) fn chunks(&self) -> usize {
+        self.cut.chunks(&self.space, 0..self.space.rank)
+    }
+
     /// Floats in a register. The spare vector takes what a gather spills.
     pub(super) fn register_len(&self) -> usize {
         self.cut.len().next_multiple_of(LANES) + LANES

@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 use super::{MaxPool, NO_WINNER};
 use crate::Window;
 use crate::lanes::{LANES, load_as, store};
-use crate::prefetch::prefetch_ahead;
+use crate::prefetch::{CLAIM_FLOATS, claim, prefetch_ahead};
 
 impl MaxPool {
     pub(super) fn halves(&self) -> bool {
@@ -20,7 +20,7 @@ impl MaxPool {
     }
 
     /// As [`Self::route`]. It writes `dx` in order, so that pixels narrower than a vector may
-    /// spill.
+    /// spill. It `claims` its lines or else prefetches them; other windows clear theirs anyway.
     #[inline(always)]
     pub(super) fn route_to_corners<S: Simd>(
         self,
@@ -28,12 +28,19 @@ impl MaxPool {
         (winners, dy): (&[u8], &[f32]),
         band: Range<usize>,
         dx: &mut [f32],
+        claims: bool,
     ) {
         let (Window { input, output, .. }, zero) = (self.window, S::f32s::splat(simd, 0.0));
         let (channels, bytes) = (self.channels, self.winner_bytes());
         let (mut image, mut line) = (band.start / input[0], band.start % input[0]);
+        let together = (CLAIM_FLOATS / self.line_len()).max(1);
+        let mut unclaimed = 0;
         for index in 0..band.len() {
             let dx = &mut dx[index * self.line_len()..];
+            if claims && index == unclaimed {
+                unclaimed = band.len().min(index + together);
+                claim(&mut dx[..(unclaimed - index) * self.line_len()]);
+            }
             let first = (image * output[0] + line / 2) * output[1];
             let reached = if line / 2 < output[0] { output[1] } else { 0 };
             let corners = [0, 1].map(|across| S::u32s::splat(simd, (line % 2 * 2 + across) as u32));
@@ -41,7 +48,9 @@ impl MaxPool {
                 reached,
                 #[inline(always)]
                 |column, channel| {
-                    prefetch_ahead(dx, 2 * column * channels + channel);
+                    if !claims {
+                        prefetch_ahead(dx, 2 * column * channels + channel);
+                    }
                     // A spill would spoil the second corner's vectors that are already there.
                     let channel = channel.min(channels.saturating_sub(S::f32s::LEN));
                     let numbers = widened(simd, winners, (first + column) * bytes + channel);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::dispatch::{narrowed_to, with_simd};
 use crate::lanes::LANES;
 use crate::lines::Lines;
-use crate::prefetch::{CLAIM_FLOATS, claim};
+use crate::prefetch::claim_pays;
 use crate::tasks::for_each_band;
 use crate::{Axis, Call, Division, Gate, Kernel, Window};
 
@@ -132,13 +132,9 @@ impl MaxPool {
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));
-                // Other windows clear their lines anyway.
-                let ([fewest, most], is_shared) = (CLAIM_FLOATS, dx.len() < output_len);
-                if self.halves() && is_shared && (fewest..=most).contains(&dx.len()) {
-                    claim(dx);
-                }
+                let claims = claim_pays(dx.len(), output_len);
                 with_simd!(level, simd => match self.halves() {
-                    true => self.route_to_corners(simd, operands, lines, dx),
+                    true => self.route_to_corners(simd, operands, lines, dx, claims),
                     false => self.route(simd, operands, lines, dx),
                 });
             }),
