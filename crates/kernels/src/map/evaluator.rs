@@ -13,8 +13,8 @@ use super::plan::{Home, Plan};
 use super::space::Chunk;
 use super::step_set::StepSet;
 use super::{Map, Step, gather, random};
-use crate::lanes::LANES;
-use crate::prefetch::claim;
+use crate::lanes::{LANES, vectors};
+use crate::prefetch::{claim, prefetch_to_write};
 use crate::share::Shared;
 use crate::{MAX_INPUTS, MAX_OUTPUTS};
 
@@ -140,6 +140,9 @@ impl<'a> Evaluator<'a> {
                 let old =
                     unsafe { core::slice::from_raw_parts(targets[usize::from(output)], chunk.len) };
                 self.padded_room(index)[..chunk.len].copy_from_slice(old);
+                // Other workers may hold the next chunk, and stores alone would wait for each line.
+                let next = old.as_ptr_range().end;
+                vectors(chunk.len).for_each(|at| prefetch_to_write(next.wrapping_add(at)));
             }
         }
         let streamed = (0..map.inputs.len()).filter(|&input| plan.is_streamed(input));
