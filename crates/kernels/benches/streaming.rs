@@ -182,7 +182,7 @@ fn others() -> Vec<Case> {
             op(PoolPass::Winners(relu)),
             rows,
             vec![x],
-            vec![winners],
+            vec![y, winners],
         );
         add(
             format!("max pool route {shape}"),
