@@ -65,6 +65,11 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
     let (inputs, result) = (call.inputs, Shared::new(call.outputs[0]));
     for_each_task(workers, blocks * parts, call.scratch, scratch(conv), |task, scratch| {
         let groups = share_of(groups, task / blocks, parts);
+        let own = groups.start * WIDE_ROWS..tiles.min(groups.end * WIDE_ROWS);
+        // Blocks that are under way together start apart. At the same pixels, each core would keep
+        // fetching lines that another is writing.
+        let together = workers.count().div_ceil(parts);
+        let first = own.start + own.len() * (task % blocks * together / blocks) / together;
         for (mut block, next) in blocking.chunks(task % blocks, inputs[1]) {
             block.width = block.columns.len().next_multiple_of(channels.lanes);
             let WeightBlock { ref columns, ref depth, width, .. } = block;
@@ -89,7 +94,7 @@ pub(in crate::conv) fn run(portion: &Portion, finish: Finish<'_>, call: Call<'_,
             };
             chunk.transform_weights(&block, inputs[1]);
             // SAFETY: each task has its own pair of columns and tiles.
-            unsafe { chunk.run(groups.start * WIDE_ROWS..tiles.min(groups.end * WIDE_ROWS), next) };
+            unsafe { chunk.run(own.clone(), first, next) };
         }
     });
 }
@@ -162,12 +167,15 @@ impl Chunk<'_> {
         }
     }
 
+    /// Goes round `tiles`, starting with `first`.
+    ///
     /// # Safety
     /// Nothing else may use the target's columns of these tiles meanwhile.
-    unsafe fn run(&mut self, tiles: Range<usize>, next_weights: Region) {
+    unsafe fn run(&mut self, tiles: Range<usize>, first: usize, next_weights: Region) {
         let mut weights = next_weights.stream(0);
         let by_point = next_weights.fetches().div_ceil(POINTS * tiles.len().div_ceil(WIDE_ROWS));
-        let mut corners = corners(self.target.layout.size, tiles);
+        let mut corners =
+            corners(self.target.layout.size, (first..tiles.end).chain(tiles.start..first));
         let mut next_group = || {
             let mut group = Group::default();
             for tile in corners.by_ref().take(WIDE_ROWS) {
@@ -214,7 +222,7 @@ impl Chunk<'_> {
 }
 
 /// The corners of some tiles of images of `size`, which are numbered line by line.
-fn corners(size: [usize; 2], tiles: Range<usize>) -> impl Iterator<Item = Corner> {
+fn corners(size: [usize; 2], tiles: impl Iterator<Item = usize>) -> impl Iterator<Item = Corner> {
     let [height, width] = size.map(|side| side.div_ceil(TILE));
     tiles.map(move |tile| Corner {
         image: tile / width / height,
