@@ -52,8 +52,8 @@ pub(super) fn summarise_activations(graph: &mut Graph) {
             continue;
         };
         gate_winners(graph, &reads, &mut readers);
-        // Winners come with the pool's result. A mask is more work than a formula that
-        // other maps could absorb, and more memory than recomputing the activation.
+        // Winners come with the pool's result. A mask is more work than a formula that other maps
+        // could absorb, and more memory than recomputing the activation.
         let needs_mask = readers.iter().any(|reader| matches!(reader.need, Need::Mask(_)));
         let floats: usize = readers.iter().map(|reader| reader.need.ops(value.len).1).sum();
         if needs_mask && at_hand[index] || 2 * floats > value.len {

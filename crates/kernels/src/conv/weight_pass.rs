@@ -117,7 +117,7 @@ fn is_by_leaf(conv: &Conv) -> bool {
     is_thin && conv.output_channels <= columns && !Leaves::new(conv).chained
 }
 
-/// Whether [`WeightPass::panels`] always leaves `dy` where it lies, so that a leaf takes no scratch.
+/// Whether [`WeightPass::panels`] always reads `dy` where it lies, and so takes no scratch.
 pub(super) fn never_packs(conv: &Conv) -> bool {
     conv.output_channels.is_multiple_of(MAX_LANES) && conv.output_channels <= CLOSE_PIXELS
 }

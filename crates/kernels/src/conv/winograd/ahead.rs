@@ -24,10 +24,10 @@ impl<'a> Ahead<'a> {
         [down, across]: [Range<usize>; 2],
         turns: usize,
     ) -> Self {
+        let pixel = [down.start as isize, across.start as isize];
         Self {
             layout: &source.layout,
-            corner: source
-                .address(Corner { image, pixel: [down.start as isize, across.start as isize] }),
+            corner: source.address(Corner { image, pixel }),
             width: across.len(),
             pixel: [0, 0],
             pace: [down.len() * across.len(), turns],
@@ -35,6 +35,7 @@ impl<'a> Ahead<'a> {
         }
     }
 
+    /// Fetches this turn's share of the pixels.
     #[inline]
     pub fn take_turn(&mut self) {
         let [pixels, turns] = self.pace;

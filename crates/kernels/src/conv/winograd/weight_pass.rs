@@ -99,7 +99,7 @@ pub(in crate::conv) fn add_leaf(
     }
 }
 
-/// Cuts `depth` rows into those of products. One or two would leave the processor waiting for loads.
+/// Cuts `depth` rows into products. One or two alone would leave the processor waiting for loads.
 fn even_rows(depth: usize) -> impl Iterator<Item = Range<usize>> {
     let short = match depth % WIDE_ROWS {
         spare @ (1 | 2) if depth > WIDE_ROWS => WIDE_ROWS + spare,
