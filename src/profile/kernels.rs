@@ -26,7 +26,7 @@ pub(super) fn kind(op: &Op) -> &'static str {
         Op::MatMul(_) => "matrix product",
         Op::MaxPool(pool) => match pool.pass {
             PoolPass::Forward => "max pool",
-            PoolPass::Winners(_) => "max pool with winners",
+            PoolPass::Winners(_) => "max pool winners",
             PoolPass::Gradient | PoolPass::Route => "max pool gradient",
         },
         Op::Moments(_) => "moments",

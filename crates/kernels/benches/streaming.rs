@@ -182,7 +182,7 @@ fn others() -> Vec<Case> {
             op(PoolPass::Winners(relu)),
             rows,
             vec![x],
-            vec![y, winners],
+            vec![winners],
         );
         add(
             format!("max pool route {shape}"),

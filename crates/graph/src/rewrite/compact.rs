@@ -45,15 +45,15 @@ pub(super) fn summarise_activations(graph: &mut Graph) {
     let (readers, saved) = late_readers(graph);
     let (at_hand, reads) = (at_hand(graph, &saved), super::count_reads(graph));
     let writers = graph.writers();
-    let mut added = Vec::new();
+    let mut summaries = Vec::new();
     for (index, mut readers) in readers.into_iter().enumerate() {
         let (activation, value) = (ValueId(index as u32), graph.values[index]);
         let Some(writer) = writers[index].filter(|_| value.batched && !saved[index]) else {
             continue;
         };
         gate_winners(graph, &reads, &mut readers);
-        // Winners come with the pool's result. A mask is more work than a formula that other maps
-        // could absorb, and more memory than recomputing the activation.
+        // Winners only move a search to the forward pass. A mask is more work than a formula that
+        // other maps could absorb, and more memory than recomputing the activation.
         let needs_mask = readers.iter().any(|reader| matches!(reader.need, Need::Mask(_)));
         let floats: usize = readers.iter().map(|reader| reader.need.ops(value.len).1).sum();
         if needs_mask && at_hand[index] || 2 * floats > value.len {
@@ -62,36 +62,20 @@ pub(super) fn summarise_activations(graph: &mut Graph) {
         for Reader { at, dy, need } in readers {
             let (op, len, gradient) = need.ops(value.len);
             let summary = graph.add_value(len, true, Origin::Computed);
-            if let Need::Winners(pool, _) = need
-                && let Some(node) = forward_pool(graph, pool, activation)
-            {
-                node.op = op;
-                node.outputs.push(summary);
-            } else {
-                let (layer, outputs) = match need {
-                    Need::Mask(_) => (graph.nodes[writer].layer, vec![summary]),
-                    Need::Winners(..) => {
-                        let unused = graph.add_value(graph.value(dy).len, true, Origin::Computed);
-                        (graph.nodes[at].layer, vec![unused, summary])
-                    }
-                };
-                let inputs = vec![activation];
-                added.push((writer, Node { op, inputs, outputs, layer, phase: Phase::Forward }));
-            }
+            let layer = match need {
+                Need::Mask(_) => graph.nodes[writer].layer,
+                Need::Winners(..) => graph.nodes[at].layer,
+            };
+            let (inputs, outputs) = (vec![activation], vec![summary]);
+            summaries.push((writer, Node { op, inputs, outputs, layer, phase: Phase::Forward }));
             let node = &mut graph.nodes[at];
             (node.op, node.inputs) = (gradient, vec![summary, dy]);
         }
     }
-    // Each new node follows the writer of its activation.
-    let mut placed: Vec<_> = graph.nodes.drain(..).enumerate().chain(added).collect();
+    // Each summary follows the writer of its activation.
+    let mut placed: Vec<_> = graph.nodes.drain(..).enumerate().chain(summaries).collect();
     placed.sort_by_key(|(place, _)| *place);
     graph.nodes.extend(placed.into_iter().map(|(_, node)| node));
-}
-
-/// The node that computes this pool of `x`, unless nothing needs its result.
-fn forward_pool(graph: &mut Graph, pool: MaxPool, x: ValueId) -> Option<&mut Node> {
-    let forward = Op::MaxPool(MaxPool { pass: PoolPass::Forward, ..pool });
-    graph.nodes.iter_mut().find(|node| node.op == forward && node.inputs == [x])
 }
 
 /// For each value: its [`Reader`]s, and whether anything else reads it after the forward pass.

@@ -56,10 +56,6 @@ impl Layers<'_, '_> {
 
 /// The graph of a model's gradients, once rewritten. They must have the bits of the plain graph's.
 fn rewritten(model: impl Fn(&mut Layers, &Tensor) -> Tensor) -> Graph {
-    gradients_of(model, true)
-}
-
-fn gradients_of(model: impl Fn(&mut Layers, &Tensor) -> Tensor, with_loss: bool) -> Graph {
     let mut states = States::default();
     let mut builder = Builder::new(&mut states);
     let x = builder.input(0, &[1, CHANNELS, SIDE, SIDE]).unwrap();
@@ -71,7 +67,7 @@ fn gradients_of(model: impl Fn(&mut Layers, &Tensor) -> Tensor, with_loss: bool)
     let parameters = builder.states.iter().filter(|(_, state)| state.role == Role::Parameter);
     let parameters: Vec<_> = parameters.map(|(id, _)| id).collect();
     let gradients = builder.gradients(loss.value, &parameters);
-    builder.graph.outputs.extend(with_loss.then_some(loss.value));
+    builder.graph.outputs.push(loss.value);
     builder.graph.outputs.extend(gradients.iter().map(|&(_, gradient)| gradient));
 
     let plain = builder.graph.clone();
@@ -168,20 +164,6 @@ fn a_normalised_activation_gets_winners_but_no_mask() {
     });
     assert_eq!(saved(&graph), INPUT + IMAGE + IMAGE / 4 / 4 + 3 * IMAGE / 4);
     assert!(!has_masks(&graph));
-}
-
-#[test]
-fn a_pool_is_searched_once_even_if_only_its_gradient_is_needed() {
-    for with_loss in [true, false] {
-        let model = |layers: &mut Layers, x: &Tensor| {
-            let y = layers.trained(x);
-            layers.pool(&y, 3)
-        };
-        let graph = gradients_of(model, with_loss);
-        let pools = graph.nodes.iter().filter(|node| matches!(node.op, Op::MaxPool(_)));
-        let outputs: Vec<_> = pools.map(|node| (node.phase, node.outputs.len())).collect();
-        assert_eq!(outputs, [(Phase::Forward, 2), (Phase::Backward, 1)]);
-    }
 }
 
 #[test]

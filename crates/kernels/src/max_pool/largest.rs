@@ -1,4 +1,4 @@
-//! Storing the largest element of each window, and its tap.
+//! Storing the largest element of each window, or its tap.
 
 use core::ops::Range;
 
@@ -25,7 +25,7 @@ impl MaxPool {
         );
     }
 
-    /// As [`Self::forward`], with the `winners` of the same lines.
+    /// Computes `winners`, which is these lines of them, counted through all images.
     #[inline(always)]
     pub(super) fn find_winners<S: Simd>(
         self,
@@ -33,7 +33,6 @@ impl MaxPool {
         x: &[f32],
         gate: Gate,
         lines: Range<usize>,
-        y: &mut [f32],
         winners: &mut [u8],
     ) {
         let (lanes, none) = (S::f32s::LEN, S::u32s::splat(simd, NO_WINNER.into()));
@@ -43,8 +42,6 @@ impl MaxPool {
             lines,
             #[inline(always)]
             |pixel, channel, best, numbers| {
-                prefetch_ahead(y, pixel * self.channels + channel);
-                store(best, y, pixel * self.channels + channel);
                 // Spare bytes must not depend on what lies beside the pixel.
                 let rest = S::u32s::splat(simd, (self.channels - channel) as u32);
                 let real = S::u32s::from_fn(simd, |lane| lane as u32).simd_lt(rest);

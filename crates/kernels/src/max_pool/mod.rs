@@ -14,7 +14,6 @@ use crate::dispatch::{narrowed_to, with_simd};
 use crate::lanes::LANES;
 use crate::lines::Lines;
 use crate::prefetch::claim_pays;
-use crate::share::Shared;
 use crate::tasks::for_each_band;
 use crate::{Axis, Call, Division, Gate, Kernel, Window};
 
@@ -41,7 +40,7 @@ pub enum PoolPass {
     Forward,
     /// `[x, dy] -> dx`, which finds the winners again.
     Gradient,
-    /// `[x] -> [y, winners]`: for each element of `y` that passes the gate, its tap in one byte.
+    /// `[x] -> winners`: for each element of `y` that passes the gate, its tap in one byte.
     Winners(Gate),
     /// `[winners, dy] -> dx`. It has the bits of `Gradient`, or 0 where `x` fails the gate.
     Route,
@@ -69,7 +68,7 @@ impl Kernel for MaxPool {
         match self.pass {
             PoolPass::Forward => Division::new(lines.units, &[x], &[y]),
             PoolPass::Gradient => Division::new(lines.units, &[x, y], &[dx]),
-            PoolPass::Winners(_) => Division::new(lines.units, &[x], &[y, winners]),
+            PoolPass::Winners(_) => Division::new(lines.units, &[x], &[winners]),
             PoolPass::Route => Division::new(lines.units, &[winners, y], &[dx]),
         }
     }
@@ -113,11 +112,10 @@ impl MaxPool {
         self.check_operands(band.len(), &call);
         let (level, work) =
             (narrowed_to(call.level, self.channels), self.work() * call.rows as u64);
-        let (output, others) = call.outputs.split_first_mut().expect("the operands were checked");
-        let (output_len, [winners]) = (output.len(), Shared::outputs(others));
+        let output_len = call.outputs[0].len();
         let (inputs, width) = (call.inputs, self.window.output[1]);
         let mut for_each = |line_len, job: &(dyn Fn(Range<usize>, &mut [f32]) + Sync)| {
-            for_each_band(call.workers, work, output, line_len, job);
+            for_each_band(call.workers, work, call.outputs[0], line_len, job);
         };
         let in_x = |lines: Range<usize>| band.start + lines.start..band.start + lines.end;
         match self.pass {
@@ -128,12 +126,9 @@ impl MaxPool {
                 let (operands, lines) = ([inputs[0], inputs[1]], in_x(lines));
                 with_simd!(level, simd => self.search_and_route(simd, operands, lines, dx));
             }),
-            PoolPass::Winners(gate) => for_each(width * self.channels, &|lines, y| {
-                let line = width * self.winner_floats();
-                // SAFETY: the bands' lines are disjoint.
-                let winners =
-                    cast_slice_mut(unsafe { winners.part(lines.start * line..lines.end * line) });
-                with_simd!(level, simd => self.find_winners(simd, inputs[0], gate, lines, y, winners));
+            PoolPass::Winners(gate) => for_each(width * self.winner_floats(), &|lines, floats| {
+                let winners = cast_slice_mut(floats);
+                with_simd!(level, simd => self.find_winners(simd, inputs[0], gate, lines, winners));
             }),
             PoolPass::Route => for_each(self.line_len(), &|lines, dx| {
                 let (operands, lines) = ((cast_slice(inputs[0]), inputs[1]), in_x(lines));
@@ -153,16 +148,15 @@ impl MaxPool {
         let x = call.rows * self.window.input_pixels() * self.channels;
         let y = call.rows * self.window.output_pixels() * self.channels;
         let (winners, dx) = (call.rows * self.winners_len(), dx_lines * self.line_len());
-        let (inputs, outputs): (&[usize], &[usize]) = match self.pass {
-            PoolPass::Forward => (&[x], &[y]),
-            PoolPass::Gradient => (&[x, y], &[dx]),
-            PoolPass::Winners(_) => (&[x], &[y, winners]),
-            PoolPass::Route => (&[winners, y], &[dx]),
+        let (inputs, output): (&[usize], _) = match self.pass {
+            PoolPass::Forward => (&[x], y),
+            PoolPass::Gradient => (&[x, y], dx),
+            PoolPass::Winners(_) => (&[x], winners),
+            PoolPass::Route => (&[winners, y], dx),
         };
         let lengths = call.inputs.iter().map(|input| input.len());
         assert!(lengths.eq(inputs.iter().copied()), "the inputs of {self:?}");
-        let lengths = call.outputs.iter().map(|output| output.len());
-        assert!(lengths.eq(outputs.iter().copied()), "the outputs of {self:?}");
+        assert!(call.outputs.iter().map(|out| out.len()).eq([output]), "the output of {self:?}");
     }
 
     fn line_len(&self) -> usize {

@@ -54,8 +54,7 @@ fn check(window: Window, channels: usize, rows: usize, rng: &mut Rng) {
     check_winners(forward, &gradient, random_gate(rng), rng);
 }
 
-/// Winners must come with the bits of `pool`. They must give those of `gradient` where `x` passes
-/// the gate, and 0 elsewhere.
+/// Stored winners must give the bits of `gradient` where `x` passes the gate, and 0 elsewhere.
 fn check_winners(pool: MaxPool, gradient: &Batch, gate: Gate, rng: &mut Rng) {
     let [x, dy] = &gradient.inputs[..] else { unreachable!() };
     let (rows, row, context) = (gradient.rows, pool.winners_len(), format!("{pool:?}, {gate:?}"));
@@ -64,14 +63,12 @@ fn check_winners(pool: MaxPool, gradient: &Batch, gate: Gate, rng: &mut Rng) {
 
     let [find, route] =
         [PoolPass::Winners(gate), PoolPass::Route].map(|pass| MaxPool { pass, ..pool });
-    let outputs = [(rows * dy.row, dy.row), (rows * row, row)];
-    let find = Batch::new(&find, rows, vec![x.clone()], &outputs);
-    let y = Batch::new(&pool, rows, vec![x.clone()], &outputs[..1]).run_once().remove(0);
-    let found = [y, find.run_once().remove(1)];
-    let inputs = vec![Operand { values: found[1].clone(), row }, dy.clone()];
+    let find = Batch::new(&find, rows, vec![x.clone()], &[(rows * row, row)]);
+    let winners = find.run_once();
+    let inputs = vec![Operand { values: winners[0].clone(), row }, dy.clone()];
     let route = Batch::new(&route, rows, inputs, &[(x.values.len(), x.row)]);
     for level in levels() {
-        find.check_bits(level, &found, &context, rng);
+        find.check_bits(level, &winners, &context, rng);
         route.check_bits(level, &dx, &context, rng);
     }
 }

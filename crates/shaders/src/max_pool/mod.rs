@@ -17,8 +17,6 @@ const LIKELY_ROWS: usize = 8;
 const SEARCH: usize = 0;
 const ROUTE: usize = 1;
 const CLEAR: usize = 2;
-/// The second shader of a pass that stores winners.
-const PACK: usize = 1;
 
 const GEOMETRY: [&str; 14] = [
     "input_height",
@@ -57,26 +55,23 @@ impl Shader for MaxPool {
             let source = Source::of_items(label).words(GEOMETRY);
             source.code(library::ORDER).code(include_str!("window.wgsl"))
         };
-        let search = || {
-            source("max pool")
-                .operands(["x", "y"])
-                .words(["x_origin"])
-                .code(include_str!("search.wgsl"))
-        };
+        let search = source("max pool")
+            .operands(["x", "y"])
+            .words(["x_origin"])
+            .code(include_str!("search.wgsl"));
         let route = source("max pool's gradient")
             .operands(["winners", "dy", "dx"])
             .words(["first_window", "end_window"])
             .flag("ARE_BYTES", self.pass == PoolPass::Route)
             .for_each(include_str!("route.wgsl"));
-        let unpacked = |numbers| {
-            search().flag("GIVES_NUMBERS", numbers).for_each(include_str!("unpacked.wgsl"))
+        let unpacked = |search: Source, numbers| {
+            search.flag("GIVES_NUMBERS", numbers).for_each(include_str!("unpacked.wgsl"))
         };
         match self.pass {
-            PoolPass::Forward => vec![unpacked(false)],
-            PoolPass::Gradient => vec![unpacked(true), route, splice::source()],
+            PoolPass::Forward => vec![unpacked(search, false)],
+            PoolPass::Gradient => vec![unpacked(search, true), route, splice::source()],
             PoolPass::Winners(_) => {
-                let winners = library::with_gate(search()).for_each(include_str!("winners.wgsl"));
-                vec![unpacked(false), winners]
+                vec![library::with_gate(search).for_each(include_str!("winners.wgsl"))]
             }
             PoolPass::Route => vec![route],
         }
@@ -85,34 +80,26 @@ impl Shader for MaxPool {
     fn record(&self, call: &Call<'_>, recorder: &mut Recorder<'_, '_>) {
         let (division, operands) = (call.division(self), [call.inputs, call.outputs].concat());
         let input = |index: usize, len| call.given(division.map(|by| by.inputs[index]), len);
-        let output = |index: usize, len| call.given(division.map(|by| by.outputs[index]), len);
+        let output = |len| call.given(division.map(|by| by.outputs[0]), len);
         let [x_len, y_len] = [self.window.input_pixels(), self.window.output_pixels()]
             .map(|pixels| pixels * self.channels);
         let windows = || {
             let dy = input(1, y_len);
             dy.start / self.channels..dy.end / self.channels
         };
-        let mut run =
-            |source, operands: &[Floats<'_>], items: Range<usize>, own_words: &[usize]| {
-                let words = geometry(self, items.start).chain(own_words.iter().copied());
-                recorder.for_each(source, operands, items.len(), words);
-            };
+        let mut run = |items: Range<usize>, own_words: &[usize]| {
+            let words = geometry(self, items.start).chain(own_words.iter().copied());
+            recorder.for_each(0, &operands, items.len(), words);
+        };
         match self.pass {
-            PoolPass::Forward => run(SEARCH, &operands, output(0, y_len), &[input(0, x_len).start]),
+            PoolPass::Forward => run(output(y_len), &[input(0, x_len).start]),
             PoolPass::Winners(gate) => {
-                let [x, y, winners] = operands[..] else {
-                    panic!("expected `[x] -> [y, winners]`")
-                };
-                let origin = [input(0, x_len).start];
-                run(SEARCH, &[x, y], output(0, y_len), &origin);
-                let words: Vec<_> = origin.into_iter().chain(library::gate_words(gate)).collect();
-                run(PACK, &[x, winners], output(1, self.winners_len()), &words);
+                let words = [input(0, x_len).start].into_iter().chain(library::gate_words(gate));
+                run(output(self.winners_len()), &words.collect::<Vec<_>>());
             }
-            PoolPass::Route => {
-                run(0, &operands, output(0, x_len), &[windows().start, windows().end])
-            }
+            PoolPass::Route => run(output(x_len), &[windows().start, windows().end]),
             PoolPass::Gradient => {
-                let bands = [input(0, x_len), windows(), output(0, x_len)];
+                let bands = [input(0, x_len), windows(), output(x_len)];
                 search_and_route(self, call, bands, recorder);
             }
         }

@@ -14,19 +14,18 @@ fn check(window: Window, channels: usize, rows: usize, rng: &mut Rng) {
     }
     let dy = Operand::random(rows * y_len, y_len, rng);
     let op = |pass| MaxPool { window, channels, pass };
-    let mut check = |pass, inputs: &[&Operand], lens: &[usize]| {
-        let outputs: Vec<_> = lens.iter().map(|&len| (rows * len, len)).collect();
+    let mut check = |pass, inputs: &[&Operand], len: usize| {
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
-        let case = Case::new(Op::MaxPool(op(pass)), rows, inputs, &outputs);
+        let case = Case::new(Op::MaxPool(op(pass)), rows, inputs, &[(rows * len, len)]);
         case.check(Tolerance::EXACT, rng);
-        Operand { values: case.on_cpu().pop().unwrap(), row: lens[lens.len() - 1] }
+        Operand { values: case.on_cpu().remove(0), row: len }
     };
-    check(PoolPass::Forward, &[&x], &[y_len]);
-    check(PoolPass::Gradient, &[&x, &dy], &[x_len]);
+    check(PoolPass::Forward, &[&x], y_len);
+    check(PoolPass::Gradient, &[&x, &dy], x_len);
     let finding = op(PoolPass::Winners(Gate { above: Some(0.0), below: Some(8.0) }));
     if finding.can_store_winners() {
-        let winners = check(finding.pass, &[&x], &[y_len, finding.winners_len()]);
-        check(PoolPass::Route, &[&winners, &dy], &[x_len]);
+        let winners = check(finding.pass, &[&x], finding.winners_len());
+        check(PoolPass::Route, &[&winners, &dy], x_len);
     }
 }
 
