@@ -66,6 +66,7 @@ pub(super) fn summarise_activations(graph: &mut Graph) {
                 Need::Mask(_) => graph.nodes[writer].layer,
                 Need::Winners(..) => graph.nodes[at].layer,
             };
+            // As a second output of the pool, winners would keep it from being replayed.
             let (inputs, outputs) = (vec![activation], vec![summary]);
             summaries.push((writer, Node { op, inputs, outputs, layer, phase: Phase::Forward }));
             let node = &mut graph.nodes[at];
